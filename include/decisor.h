@@ -1,0 +1,111 @@
+/* Decisor: a state and typed questions go in, a probability for every option comes out.
+ *
+ * Rules for every function:
+ * - Strings are UTF-8. A string that is passed in is not kept after the call returns.
+ * - A string that is handed out ends with a NUL and belongs to the caller, who frees it with decisor_free().
+ * - On failure, outputs are NULL and `error` holds the status and a message. `error` may be NULL.
+ * - `options` may be NULL, for the defaults.
+ * - The library never prints and never ends the process.
+ */
+#ifndef DECISOR_H
+#define DECISOR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define DECISOR_API __attribute__((visibility("default")))
+#else
+#define DECISOR_API
+#endif
+
+/* Later releases may add codes: treat an unknown one as a failure. */
+typedef enum decisor_status {
+    DECISOR_OK = 0,
+    DECISOR_ERROR_ARGUMENT = 1,    /* a wrong option or argument */
+    DECISOR_ERROR_REQUEST = 2,     /* the request is malformed, or too long for the model */
+    DECISOR_ERROR_MODEL = 3,       /* the model's files are damaged, or of a kind that is not supported */
+    DECISOR_ERROR_UNAVAILABLE = 4, /* the model does not exist, or the hub refuses it */
+    DECISOR_ERROR_NETWORK = 5,     /* a download failed; calling again resumes it */
+    DECISOR_ERROR_SYSTEM = 6,      /* a file or thread could not be read, written or started */
+    DECISOR_ERROR_MEMORY = 7       /* too little memory */
+} decisor_status;
+
+typedef struct decisor_error {
+    decisor_status status;
+    char message[1020];
+} decisor_error;
+
+/* Reports slow work, on the calling thread. `stage` is "download" or "verify", where `item` is a file and the counts
+ * are bytes, or "pack", where the counts are steps. `total` is 0 when it is unknown. Later releases may add stages. */
+typedef void (*decisor_progress)(void *context, const char *stage, const char *item, uint64_t done, uint64_t total);
+
+enum {
+    DECISOR_NO_WEIGHTS = 1 << 0, /* fetch and load only what decisor_tokens() and decisor_describe() need */
+    DECISOR_NO_SHARE = 1 << 1,   /* compute every question's row alone; the answers are the same, only slower */
+    DECISOR_OFFLINE = 1 << 2,    /* never download */
+    DECISOR_UPDATE = 1 << 3,     /* ask the hub where a branch points now, even if the model is in the cache */
+    DECISOR_VERIFY = 1 << 4      /* hash every file again; decisor_resolve() downloads a damaged one again */
+};
+
+/* Zero or NULL selects each field's default. Start from `decisor_options options = {.size = sizeof options};`. */
+typedef struct decisor_options {
+    size_t size;            /* sizeof(decisor_options), so that later releases can add fields */
+    const char *precision;  /* "auto" (default), "f32" or "q8" */
+    const char *isa;        /* "scalar", "avx2", "avx512" or "amx"; default: the best that the CPU has */
+    const char *confidence; /* "typesafe" (default) or "entropy" */
+    uint32_t threads;       /* default: the cores that affinity and cgroup allow */
+    uint32_t flags;         /* the DECISOR_ flags above, combined with | */
+    decisor_progress progress;
+    void *progress_context;
+} decisor_options;
+
+typedef struct decisor_request {
+    size_t size;      /* sizeof(decisor_request), so that later releases can add fields */
+    const char *json; /* a /v1/systemone body; it need not end with a NUL */
+    size_t json_bytes;
+} decisor_request;
+
+/* A loaded model. Any number of threads may use one at the same time, until it is closed. */
+typedef struct decisor_model decisor_model;
+
+/* The library's version, such as "0.1.0". The string is static: do not free it. */
+DECISOR_API const char *decisor_version(void);
+
+/* Gives the folder of the model `name`, and downloads the files that are missing from the Hugging Face cache.
+ * `name` is a folder, a hub id with an optional "@revision", or a short name such as "kai". NULL means the
+ * environment variable DECISOR_MODEL, else "kai". */
+DECISOR_API decisor_status decisor_resolve(const char *name, const decisor_options *options, char **folder,
+                                           decisor_error *error);
+
+/* Resolves `name` as decisor_resolve() does, then verifies and loads the model. The first time, this also packs its
+ * weights into DECISOR_CACHE. The files are mapped: do not overwrite or shorten them while the model is open. */
+DECISOR_API decisor_status decisor_open(const char *name, const decisor_options *options, decisor_model **model,
+                                        decisor_error *error);
+
+/* Frees the model. No other call may be using it. NULL is harmless. */
+DECISOR_API void decisor_close(decisor_model *model);
+
+/* Answers every question of the request, or none. `response` is the /v1/systemone response, as JSON. */
+DECISOR_API decisor_status decisor_ask(decisor_model *model, const decisor_request *request, char **response,
+                                       decisor_error *error);
+
+/* Gives the token rows that decisor_ask() would compute: {"rows": {ID: {"ids": [...], "read_at": [...]}}}. */
+DECISOR_API decisor_status decisor_tokens(decisor_model *model, const decisor_request *request, char **rows,
+                                          decisor_error *error);
+
+/* Describes the model and how it runs, as a JSON object. Later releases may add members. */
+DECISOR_API decisor_status decisor_describe(decisor_model *model, char **description, decisor_error *error);
+
+/* Frees a string that the library handed out. NULL is harmless. */
+DECISOR_API void decisor_free(char *string);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,62 @@
+/* Finds models in the Hugging Face cache, and downloads files into it in the layout that other tools share. The hub
+ * knows nothing of packages: the caller asks for each file that it needs. */
+#ifndef DECISOR_HUB_HUB_H
+#define DECISOR_HUB_HUB_H
+
+#include "base/arena.h"
+#include "base/sha256.h"
+
+/* A short name, such as "kai", pinned to one revision of one repository. */
+typedef struct {
+    const char *name;
+    const char *repository;
+    const char *revision;
+    const char *manifest_sha256;
+} KnownModel;
+
+const KnownModel *hub_known_models(size_t *count);
+
+typedef struct {
+    bool offline; /* never download; HF_HUB_OFFLINE has the same effect */
+    bool update;  /* ask the hub where a branch or tag points, even if the cache knows */
+    bool verify;  /* hash files that are already there, and download damaged ones again */
+    Progress progress;
+} HubOptions;
+
+/* One revision of one repository. */
+typedef struct HubSnapshot HubSnapshot;
+
+/* `name` is a short name or "owner/model", either with an optional "@revision". Uses no network when the cache already
+ * knows the commit. A name of neither form is DECISOR_ERROR_ARGUMENT. */
+HubSnapshot *hub_open(const char *name, HubOptions options, Error *error);
+
+/* Makes sure that `file`, a relative path, is in the snapshot's folder. When the repository has no such file, that is
+ * an error if `required`, and otherwise remembered, so that the hub is not asked again. */
+bool hub_fetch(HubSnapshot *snapshot, const char *file, bool required, Error *error);
+
+/* Call once every file is there: points the branch or tag at this snapshot. Until then an interrupted update leaves
+ * the older, complete snapshot in use. */
+bool hub_finish(HubSnapshot *snapshot, Error *error);
+
+const char *hub_folder(const HubSnapshot *snapshot);
+const char *hub_repository(const HubSnapshot *snapshot);
+const char *hub_commit(const HubSnapshot *snapshot);
+
+/* The known model whose repository and pinned revision these are, else NULL. */
+const KnownModel *hub_pin(const HubSnapshot *snapshot);
+
+/* NULL is harmless. */
+void hub_close(HubSnapshot *snapshot);
+
+typedef struct {
+    const char *repository;
+    const char *commit;
+    const char *reference; /* a branch or tag that points here, or NULL */
+    const char *folder;
+    uint64_t bytes;
+} CachedSnapshot;
+
+/* Every model snapshot in the cache, sorted by repository and commit. A cache that does not exist is empty. */
+bool hub_list(Arena *arena, CachedSnapshot **snapshots, size_t *count, Error *error);
+
+#endif
