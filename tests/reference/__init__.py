@@ -1,0 +1,5 @@
+"""An independent Python reference for Decisor, and the writer of its random-weight packages.
+
+`manifest`, `weight_files`, `json_files`, `questions` and `sample_requests` need only the standard library.
+The other modules need the packages in bench/requirements.txt.
+"""

@@ -1,0 +1,97 @@
+"""Backbone configs, with the fields that the published models have."""
+
+from dataclasses import asdict, dataclass
+
+from .json_files import JsonObject
+
+ATTENTION = "full_attention"
+DELTA_NET = "linear_attention"
+
+
+@dataclass(frozen=True)
+class Shape:
+    vocab_size: int
+    hidden_size: int
+    intermediate_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    num_key_value_heads: int
+    head_dim: int
+
+
+@dataclass(frozen=True)
+class DeltaNetShape:
+    linear_num_key_heads: int
+    linear_num_value_heads: int
+    linear_key_head_dim: int
+    linear_value_head_dim: int
+    full_attention_interval: int = 4
+    linear_conv_kernel_dim: int = 4
+
+
+def qwen3_config(shape: Shape) -> JsonObject:
+    return _common(shape) | {
+        "architectures": ["Qwen3Model"],
+        "model_type": "qwen3",
+        "layer_types": [ATTENTION] * shape.num_hidden_layers,
+        "max_position_embeddings": 32768,
+        "max_window_layers": shape.num_hidden_layers,
+        "rope_parameters": {"rope_theta": 1000000, "rope_type": "default"},
+        "sliding_window": None,
+        "use_sliding_window": False,
+    }
+
+
+def qwen35_config(shape: Shape, delta_net: DeltaNetShape) -> JsonObject:
+    frequencies = shape.head_dim // 8  # a quarter of each head is rotated, in pairs
+    interval = delta_net.full_attention_interval
+    return {
+        **_common(shape),
+        **asdict(delta_net),
+        "architectures": ["Qwen3_5TextModel"],
+        "model_type": "qwen3_5_text",
+        "attn_output_gate": True,
+        "layer_types": [DELTA_NET if (index + 1) % interval else ATTENTION for index in range(shape.num_hidden_layers)],
+        "mamba_ssm_dtype": "float32",
+        "max_position_embeddings": 262144,
+        "mlp_only_layers": [],
+        "mtp_num_hidden_layers": 1,
+        "partial_rotary_factor": 0.25,
+        "rope_parameters": {
+            "mrope_interleaved": True,
+            "mrope_section": [len(range(axis, frequencies, 3)) for axis in range(3)],
+            "partial_rotary_factor": 0.25,
+            "rope_theta": 10000000,
+            "rope_type": "default",
+        },
+    }
+
+
+def llama_config(shape: Shape) -> JsonObject:
+    """As Transformers 4 wrote it: `rope_theta` at the top level, and the head size left to be derived."""
+    config = _common(shape) | {
+        "architectures": ["LlamaForCausalLM"],
+        "model_type": "llama",
+        "max_position_embeddings": 8192,
+        "mlp_bias": False,
+        "rms_norm_eps": 1e-5,
+        "rope_scaling": None,
+        "rope_theta": 100000,
+        "torch_dtype": "bfloat16",
+        "transformers_version": "4.42.3",
+    }
+    del config["head_dim"], config["dtype"]
+    return config
+
+
+def _common(shape: Shape) -> JsonObject:
+    return asdict(shape) | {
+        "attention_bias": False,
+        "attention_dropout": 0.0,
+        "dtype": "float32",
+        "hidden_act": "silu",
+        "rms_norm_eps": 1e-6,
+        "tie_word_embeddings": True,
+        "transformers_version": "5.17.0",
+        "use_cache": False,
+    }

@@ -1,0 +1,90 @@
+"""Seals a Decision 2.0 package: writes MODEL_MANIFEST.json for the files as they are now.
+
+It needs only the standard library, so a test can alter a copy of a package and seal it again to get past the hashes.
+"""
+
+import hashlib
+import math
+from pathlib import Path
+
+from .json_files import JsonObject, canonical, read_json, write_json
+from .weight_files import read_header
+
+MANIFEST = "MODEL_MANIFEST.json"
+SCORE_BIAS = "score_bias.json"
+HEAD = "decision_head.safetensors"
+
+_IDENTITY_FILES = {
+    "added_tokens.json",
+    "chat_template.jinja",
+    "decision_config.json",
+    HEAD,
+    "merges.txt",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer.model",
+    "tokenizer_config.json",
+    "vocab.json",
+}
+_IDENTITY_ENDINGS = (".json", ".safetensors", ".bin", ".model", ".txt")
+
+
+def seal(folder: Path) -> None:
+    """Takes the name, row limit and calibration file from config.json, and stamps the identity where it is quoted."""
+    pointer = read_json(folder / "config.json")
+    paths = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    names = sorted(name for name in paths if name != MANIFEST)
+    fingerprint = {name: hash_file(folder / name) for name in names if _is_part_of_identity(name)}
+    identity = hashlib.sha256(canonical(fingerprint).encode()).hexdigest()
+
+    calibration = (pointer.get("calibration") or {}).get("temperature_file")
+    for name in {SCORE_BIAS, calibration}.intersection(names):
+        write_json(folder / name, read_json(folder / name) | {"model_sha256": identity})
+    hashes = {name: fingerprint.get(name) or hash_file(folder / name) for name in names}
+
+    manifest = {
+        "schema": "dev2-package-manifest/1",
+        "package_schema": "dev2-package/1",
+        "profile": "qwen-full",
+        "model_name": pointer["model_name"],
+        "max_input_tokens": pointer["max_input_tokens"],
+        "base": None,
+        "calibration": {"file": calibration} if calibration else None,
+        "files_sha256": hashes,
+        "identity": {"model_sha256": identity, "fingerprint_files": fingerprint},
+        "parameters": _describe_parameters(folder, names),
+    }
+    if SCORE_BIAS in hashes:
+        offsets = read_json(folder / SCORE_BIAS).get("offsets")
+        manifest["score_bias"] = {"file": SCORE_BIAS, "sha256": hashes[SCORE_BIAS], "offsets": offsets}
+    write_json(folder / MANIFEST, manifest)
+
+
+def hash_file(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _is_part_of_identity(name: str) -> bool:
+    return name in _IDENTITY_FILES or (name.startswith("backbone/") and name.endswith(_IDENTITY_ENDINGS))
+
+
+def _describe_parameters(folder: Path, names: list[str]) -> JsonObject:
+    groups = {
+        "backbone": [name for name in names if name.startswith("backbone/") and name.endswith(".safetensors")],
+        "head": [HEAD],
+        "residual": [],
+    }
+    counts = {group: sum(_count_elements(folder / name) for name in files) for group, files in groups.items()}
+    return {"packaged_files": groups, "packaged": counts, "loaded": sum(counts.values())}
+
+
+def _count_elements(path: Path) -> int:
+    """A file that a test has removed or ruined counts as empty, so that the package can still be sealed."""
+    try:
+        return sum(math.prod(entry["shape"]) for entry in read_header(path).values())
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
+        return 0
