@@ -1,0 +1,215 @@
+/* Decides, for a revision and then for each file, whether the cache will do or the hub has to be asked. */
+#include <stdlib.h>
+
+#include "hub/download.h"
+#include "hub/etag.h"
+#include "hub/hub.h"
+#include "hub/settings.h"
+
+struct HubSnapshot {
+    ModelName name;
+    HubOptions options;
+    Cache cache;
+    Commit commit;
+    Path folder;
+    bool commit_from_hub;
+    HttpClient *client; /* NULL until the first request */
+    Error outage;       /* why the hub is not asked any more, if its status is not DECISOR_OK */
+};
+
+static bool can_download(const HubSnapshot *snapshot)
+{
+    return HTTP_AVAILABLE && !snapshot->options.offline;
+}
+
+static void explain_no_download(const HubSnapshot *snapshot, decisor_status status, const char *fault, Error *error)
+{
+    const char *reason = "downloads are turned off";
+    if (!HTTP_AVAILABLE)
+        reason = "this build cannot download; fetch the model with `hf download`, or give its folder";
+    else if (settings_offline())
+        reason = "HF_HUB_OFFLINE forbids downloads; unset it, or give the model's folder";
+    error_set(error, status, "%s in the cache (%s), and %s", fault, snapshot->cache.folder.text, reason);
+}
+
+static bool file_describe(HubSnapshot *snapshot, const char *revision, const char *file, RemoteFile *remote,
+                          Error *error)
+{
+    remote->state = REMOTE_FAILED;
+    if (!snapshot->client)
+        snapshot->client = http_open(error);
+    return snapshot->client &&
+           remote_describe(snapshot->client, snapshot->name.repository, revision, file, remote, error);
+}
+
+static bool folder_locate(HubSnapshot *snapshot, Error *error)
+{
+    return path_format(&snapshot->folder, error, "%s/snapshots/%s", snapshot->cache.folder.text, snapshot->commit.hex);
+}
+
+/* Every model has a config.json. Asking for it even when the commit is given shows that the hub has this revision, so
+ * that a later 404 can only be about a file. */
+static bool commit_ask(HubSnapshot *snapshot, Error *error)
+{
+    RemoteFile remote;
+    if (!file_describe(snapshot, snapshot->name.revision, "config.json", &remote, error))
+        return remote.state == REMOTE_MISSING ? fail_within(error, "config.json") : false;
+    snapshot->commit = remote.commit;
+    snapshot->commit_from_hub = true;
+    return folder_locate(snapshot, error);
+}
+
+static bool commit_find(HubSnapshot *snapshot, Error *error)
+{
+    const char *revision = snapshot->name.revision;
+    bool can_move = !name_is_hex(revision, COMMIT_DIGITS);
+    if (!can_move)
+        memcpy(snapshot->commit.hex, revision, sizeof snapshot->commit.hex);
+    else if (!cache_read_reference(&snapshot->cache, revision, &snapshot->commit, error))
+        return false;
+    if (!folder_locate(snapshot, error))
+        return false;
+    bool cached = snapshot->commit.hex[0] && folder_exists(snapshot->folder.text);
+    if (can_download(snapshot) && (!cached || (can_move && snapshot->options.update)))
+        return commit_ask(snapshot, error);
+    if (!cached)
+        explain_no_download(snapshot, DECISOR_ERROR_UNAVAILABLE, "not", error);
+    return cached;
+}
+
+static bool snapshot_start(HubSnapshot *snapshot, const char *name, Error *error)
+{
+    if (!name_parse(name, &snapshot->name, error) || !cache_locate(&snapshot->cache, snapshot->name.repository, error))
+        return false;
+    return commit_find(snapshot, error) ||
+           fail_within(error, "%s@%s", snapshot->name.repository, snapshot->name.revision);
+}
+
+HubSnapshot *hub_open(const char *name, HubOptions options, Error *error)
+{
+    HubSnapshot *snapshot = calloc(1, sizeof *snapshot);
+    if (!snapshot) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    snapshot->options = options;
+    snapshot->options.offline = options.offline || settings_offline();
+    if (snapshot_start(snapshot, name, error))
+        return snapshot;
+    hub_close(snapshot);
+    return NULL;
+}
+
+/* Whether an optional file that the hub did not describe may count as absent. */
+static bool absence_accept(HubSnapshot *snapshot, const RemoteFile *remote, const Error *error)
+{
+    if (remote->state == REMOTE_MISSING)
+        cache_mark_absent(&snapshot->cache, snapshot->commit, remote->name, true);
+    if (remote->state != REMOTE_UNREACHABLE)
+        return remote->state == REMOTE_MISSING || remote->state == REMOTE_WITHHELD;
+    /* A model that another tool cached must work without a network, though nothing records which files it lacks. */
+    if (snapshot->commit_from_hub || snapshot->options.update || snapshot->options.verify)
+        return false;
+    snapshot->outage = *error;
+    return true;
+}
+
+static bool file_download(HubSnapshot *snapshot, const char *file, bool required, Error *error)
+{
+    if (snapshot->outage.status != DECISOR_OK) {
+        if (required)
+            *error = snapshot->outage;
+        return !required;
+    }
+    RemoteFile remote;
+    Error fault;
+    if (!file_describe(snapshot, snapshot->commit.hex, file, &remote, &fault)) {
+        if (!required && absence_accept(snapshot, &remote, &fault))
+            return true;
+        *error = fault;
+        return false;
+    }
+    cache_mark_absent(&snapshot->cache, snapshot->commit, file, false);
+    return download_file(snapshot->client, &snapshot->cache, &remote, snapshot->options.verify,
+                         snapshot->options.progress, error);
+}
+
+/* A link names its blob's hash, so an intact file needs no network. For any other file only the hub knows it. */
+static bool file_verify(HubSnapshot *snapshot, const char *file, const char *path, Error *error)
+{
+    Etag etag = cache_linked_etag(path);
+    bool matches = false;
+    if (!etag_check(&etag, path, file, snapshot->options.progress, &matches, error))
+        return false;
+    if (can_download(snapshot) && (!matches || !etag_is_hash(&etag)))
+        return file_download(snapshot, file, true, error);
+    if (!matches)
+        explain_no_download(snapshot, DECISOR_ERROR_MODEL, "damaged", error);
+    return matches;
+}
+
+static bool file_fetch(HubSnapshot *snapshot, const char *file, bool required, Error *error)
+{
+    if (!name_is_path(file))
+        return fail(error, DECISOR_ERROR_MODEL, "not the name of a file inside the model's folder");
+    Path path;
+    if (!path_format(&path, error, "%s/%s", snapshot->folder.text, file))
+        return false;
+    if (file_exists(path.text))
+        return !snapshot->options.verify || file_verify(snapshot, file, path.text, error);
+    if (!can_download(snapshot)) {
+        if (required)
+            explain_no_download(snapshot, DECISOR_ERROR_UNAVAILABLE, "not", error);
+        return !required;
+    }
+    if (!required && !snapshot->options.verify && cache_is_absent(&snapshot->cache, snapshot->commit, file))
+        return true;
+    return file_download(snapshot, file, required, error);
+}
+
+bool hub_fetch(HubSnapshot *snapshot, const char *file, bool required, Error *error)
+{
+    return file_fetch(snapshot, file, required, error) ||
+           fail_within(error, "%s: %.200s", snapshot->name.repository, file);
+}
+
+bool hub_finish(HubSnapshot *snapshot, Error *error)
+{
+    /* A commit that came from the cache is not written back: another process may have updated the branch since. */
+    if (!snapshot->commit_from_hub || name_is_hex(snapshot->name.revision, COMMIT_DIGITS))
+        return true;
+    return cache_write_reference(&snapshot->cache, snapshot->name.revision, snapshot->commit, error);
+}
+
+const char *hub_folder(const HubSnapshot *snapshot)
+{
+    return snapshot->folder.text;
+}
+
+const char *hub_repository(const HubSnapshot *snapshot)
+{
+    return snapshot->name.repository;
+}
+
+const char *hub_commit(const HubSnapshot *snapshot)
+{
+    return snapshot->commit.hex;
+}
+
+const KnownModel *hub_pin(const HubSnapshot *snapshot)
+{
+    size_t count = 0;
+    const KnownModel *models = hub_known_models(&count);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(models[i].repository, snapshot->name.repository) == 0 &&
+            strcmp(models[i].revision, snapshot->commit.hex) == 0)
+            return &models[i];
+    return NULL;
+}
+
+void hub_close(HubSnapshot *snapshot)
+{
+    if (snapshot)
+        http_close(snapshot->client);
+    free(snapshot);
+}
