@@ -38,8 +38,9 @@ def seal(folder: Path) -> None:
     identity = hashlib.sha256(canonical(fingerprint).encode()).hexdigest()
 
     calibration = (pointer.get("calibration") or {}).get("temperature_file")
-    for name in {SCORE_BIAS, calibration}.intersection(names):
-        write_json(folder / name, read_json(folder / name) | {"model_sha256": identity})
+    for name in names:
+        if name in (SCORE_BIAS, calibration):
+            write_json(folder / name, read_json(folder / name) | {"model_sha256": identity})
     hashes = {name: fingerprint.get(name) or hash_file(folder / name) for name in names}
 
     manifest = {

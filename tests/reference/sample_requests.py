@@ -131,7 +131,9 @@ REQUESTS: dict[str, JsonObject] = {
         },
     },
     "mixed-scripts": {
-        "state": "Cafe\u0301 IT'S 2024\x04\x00 नमस्ते नमस्ते नमस्ते Привет \U0001f44d\ufe0f\r\n  cre\u0300me bru\u0302le\u0301",
+        "state": (
+            "Cafe\u0301 IT'S 2024\x04\x00 नमस्ते नमस्ते नमस्ते Привет \U0001f44d\ufe0f\r\n  cre\u0300me bru\u0302le\u0301"
+        ),
         "questions": {"greeting": {"type": "noul", "instructions": "क्या यह नमस्ते है?"}, "late": _LATE},
     },
     "empty-state": {"state": "", "questions": {"late": _LATE, "blank": {"type": "noul", "instructions": "Blank?"}}},

@@ -25,14 +25,12 @@ class StoredTensor:
 
 
 def read_header(path: Path) -> JsonObject:
-    """Each tensor's name and entry. Raises ValueError when the file has no readable header."""
+    """Each tensor's name and entry. Raises ValueError or TypeError when the file has no readable header."""
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
         if length > path.stat().st_size:
             raise ValueError(f"{path}: the header is longer than the file")
-        header = json.loads(file.read(length))
-    if not isinstance(header, dict):
-        raise ValueError(f"{path}: the header is not an object")
+        header: JsonObject = dict(json.loads(file.read(length)))
     header.pop("__metadata__", None)
     return header
 
