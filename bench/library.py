@@ -1,0 +1,75 @@
+"""Just enough of include/decisor.h, through ctypes, to ask a model questions."""
+
+import ctypes
+import json
+from pathlib import Path
+from typing import Any
+
+
+class DecisorError(Exception):
+    """Carries the library's message."""
+
+
+class _Error(ctypes.Structure):
+    _fields_ = (("status", ctypes.c_int), ("message", ctypes.c_char * 1020))
+
+
+class _Options(ctypes.Structure):
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("precision", ctypes.c_char_p),
+        ("isa", ctypes.c_char_p),
+        ("confidence", ctypes.c_char_p),
+        ("threads", ctypes.c_uint32),
+        ("flags", ctypes.c_uint32),
+        ("progress", ctypes.c_void_p),
+        ("progress_context", ctypes.c_void_p),
+    )
+
+
+class _Request(ctypes.Structure):
+    _fields_ = (("size", ctypes.c_size_t), ("json", ctypes.c_char_p), ("json_bytes", ctypes.c_size_t))
+
+
+class Model:
+    """An open model. Use it with contextlib.closing."""
+
+    def __init__(self, library: Path, name: str, precision: str, isa: str | None, threads: int) -> None:
+        self._library = ctypes.CDLL(str(library.resolve()))
+        self._handle = ctypes.c_void_p()
+        options = _Options(
+            size=ctypes.sizeof(_Options), precision=precision.encode(), isa=isa and isa.encode(), threads=threads
+        )
+        self._call("decisor_open", name.encode(), ctypes.byref(options), ctypes.byref(self._handle))
+
+    def close(self) -> None:
+        self._library.decisor_close(self._handle)
+        self._handle = ctypes.c_void_p()
+
+    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        return self._call_for_json("decisor_ask", _pack(request))
+
+    def tokens(self, request: dict[str, Any]) -> dict[str, Any]:
+        return self._call_for_json("decisor_tokens", _pack(request))
+
+    def describe(self) -> dict[str, Any]:
+        return self._call_for_json("decisor_describe")
+
+    def _call_for_json(self, function: str, *arguments: object) -> dict[str, Any]:
+        text = ctypes.c_char_p()
+        self._call(function, self._handle, *arguments, ctypes.byref(text))
+        try:
+            value: dict[str, Any] = json.loads(text.value or b"")
+            return value
+        finally:
+            self._library.decisor_free(text)
+
+    def _call(self, function: str, *arguments: object) -> None:
+        error = _Error()
+        if getattr(self._library, function)(*arguments, ctypes.byref(error)) != 0:
+            raise DecisorError(error.message.decode(errors="replace"))
+
+
+def _pack(request: dict[str, Any]) -> object:
+    body = json.dumps(request).encode()
+    return ctypes.byref(_Request(ctypes.sizeof(_Request), body, len(body)))
