@@ -49,10 +49,14 @@ def swaps(first: str, second: str) -> bool:
     return nfd(first + second) != first + second
 
 
+def compare_marks(left: str, right: str) -> int:
+    return swaps(left, right) - swaps(right, left)
+
+
 def probe_mark_orders(undecomposed: Iterable[str]) -> dict[str, int]:
     """Numbers the combining classes consecutively: NFC depends only on their order."""
     marks = [mark for mark in undecomposed if swaps(HIGHEST_MARK, mark) or swaps(mark, LOWEST_MARK)]
-    marks.sort(key=functools.cmp_to_key(lambda left, right: swaps(left, right) - swaps(right, left)))
+    marks.sort(key=functools.cmp_to_key(compare_marks))
     orders = {marks[0]: FIRST_MARK}
     for previous, mark in itertools.pairwise(marks):
         orders[mark] = orders[previous] + swaps(mark, previous)
