@@ -32,7 +32,10 @@ typedef enum decisor_status {
     DECISOR_ERROR_UNAVAILABLE = 4, /* the model does not exist, or the hub refuses it */
     DECISOR_ERROR_NETWORK = 5,     /* a download failed; calling again resumes it */
     DECISOR_ERROR_SYSTEM = 6,      /* a file or thread could not be read, written or started */
-    DECISOR_ERROR_MEMORY = 7       /* too little memory */
+    DECISOR_ERROR_MEMORY = 7,      /* too little memory */
+    DECISOR_ERROR_OVERLOADED = 8,  /* the queue is full; try again later */
+    DECISOR_ERROR_CANCELLED = 9,   /* by decisor_cancel() or decisor_close() */
+    DECISOR_ERROR_DEADLINE = 10    /* the request's options.deadline_ms passed */
 } decisor_status;
 
 typedef struct decisor_error {
@@ -49,7 +52,8 @@ enum {
     DECISOR_NO_SHARE = 1 << 1,   /* compute every question's row alone; the answers are the same, only slower */
     DECISOR_OFFLINE = 1 << 2,    /* never download */
     DECISOR_UPDATE = 1 << 3,     /* ask the hub where a branch points now, even if the model is in the cache */
-    DECISOR_VERIFY = 1 << 4      /* hash every file again; decisor_resolve() downloads a damaged one again */
+    DECISOR_VERIFY = 1 << 4,     /* hash every file again; decisor_resolve() downloads a damaged one again */
+    DECISOR_NO_CACHE = 1 << 5    /* keep nothing from one request for the next; the answers are the same */
 };
 
 /* Zero or NULL selects each field's default. Start from `decisor_options options = {.size = sizeof options};`. */
@@ -62,6 +66,9 @@ typedef struct decisor_options {
     uint32_t flags;         /* the DECISOR_ flags above, combined with | */
     decisor_progress progress;
     void *progress_context;
+    uint32_t cache_mb;         /* for prefixes and answers kept across requests, in MiB; default 1024 */
+    uint32_t max_queue;        /* requests that may be waiting or running; default 256 */
+    uint64_t max_queue_tokens; /* their tokens, counting each state once; default 4,194,304 */
 } decisor_options;
 
 typedef struct decisor_request {
@@ -70,7 +77,8 @@ typedef struct decisor_request {
     size_t json_bytes;
 } decisor_request;
 
-/* A loaded model. Any number of threads may use one at the same time, until it is closed. */
+/* A loaded model. Any number of threads may use one at the same time, until it is closed; their requests are
+ * computed together. It has threads of its own, so a child process cannot use it after fork(). */
 typedef struct decisor_model decisor_model;
 
 /* The library's version, such as "0.1.0". The string is static: do not free it. */
@@ -87,12 +95,27 @@ DECISOR_API decisor_status decisor_resolve(const char *name, const decisor_optio
 DECISOR_API decisor_status decisor_open(const char *name, const decisor_options *options, decisor_model **model,
                                         decisor_error *error);
 
-/* Frees the model. No other call may be using it. NULL is harmless. */
+/* Cancels what decisor_submit() has pending, waits for those callbacks, and frees the model. No other call may be
+ * using it. NULL is harmless. */
 DECISOR_API void decisor_close(decisor_model *model);
 
 /* Answers every question of the request, or none. `response` is the /v1/systemone response, as JSON. */
 DECISOR_API decisor_status decisor_ask(decisor_model *model, const decisor_request *request, char **response,
                                        decisor_error *error);
+
+/* Receives either `response` or `error`; the other is NULL, and neither outlives the call. It runs on the model's own
+ * thread and holds up other requests, so keep it short. It may submit and cancel, but not ask or close. */
+typedef void (*decisor_callback)(void *context, const char *response, const decisor_error *error);
+
+/* Checks and queues the request, and returns. If that succeeds, `callback` is called exactly once, possibly before this
+ * returns; otherwise never. `ticket` may be NULL. */
+DECISOR_API decisor_status decisor_submit(decisor_model *model, const decisor_request *request,
+                                          decisor_callback callback, void *context, uint64_t *ticket,
+                                          decisor_error *error);
+
+/* Drops a submitted request: its callback gets DECISOR_ERROR_CANCELLED, unless the answer comes first. A ticket whose
+ * request has ended is harmless. */
+DECISOR_API void decisor_cancel(decisor_model *model, uint64_t ticket);
 
 /* Gives the token rows that decisor_ask() would compute: {"rows": {ID: {"ids": [...], "read_at": [...]}}}. */
 DECISOR_API decisor_status decisor_tokens(decisor_model *model, const decisor_request *request, char **rows,

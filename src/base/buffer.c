@@ -21,6 +21,12 @@ bool text_contains(Text text, const char *string)
     return text.length > 0 && memmem(text.data, text.length, string, strlen(string)) != NULL;
 }
 
+Text text_without_byte_order_mark(Text text)
+{
+    bool marked = text.length >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0;
+    return marked ? (Text){text.data + 3, text.length - 3} : text;
+}
+
 void *buffer_extend(Buffer *buffer, size_t length)
 {
     if (length > SIZE_MAX / 4 - buffer->length)

@@ -22,6 +22,7 @@ static inline Text text_of(const char *string)
 int text_compare(Text left, Text right);
 bool text_is(Text text, const char *string);
 bool text_contains(Text text, const char *string);
+Text text_without_byte_order_mark(Text text);
 
 /* Starts zeroed. When memory runs out, `failed` is set and stays set, and later appends do nothing, so a writer checks
  * once, at the end. The bytes are followed by a NUL once anything has been appended. */

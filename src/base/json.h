@@ -5,7 +5,8 @@
 
 #include "base/arena.h"
 
-enum { JSON_MAX_DEPTH = 64 };
+/* A value takes many times the memory of its text, so their number is bounded too. */
+enum { JSON_MAX_DEPTH = 64, JSON_MAX_VALUES = 1 << 22 };
 
 typedef enum {
     JSON_NULL,
@@ -70,6 +71,18 @@ void json_write_string(Buffer *output, Text string);
 
 /* The shortest text that reads back as `number`, which must be finite; in any locale, as Python's repr(). */
 void json_write_double(Buffer *output, double number);
+
+/* These add a member to the object that `output` has open, after a comma unless it is the first. */
+void json_add_key_text(Buffer *output, Text key);
+void json_add_key(Buffer *output, const char *key);
+void json_add_string(Buffer *output, const char *key, const char *value); /* NULL is null */
+void json_add_text(Buffer *output, const char *key, Text value);
+void json_add_count(Buffer *output, const char *key, uint64_t value);
+void json_add_double(Buffer *output, const char *key, double value);
+void json_add_bool(Buffer *output, const char *key, bool value);
+
+/* Starts an item of the array, or a member of the object, that `output` has open. */
+void json_add_comma(Buffer *output);
 
 /* A string as it is, and any other value as JSON: how prompts show a value. */
 void json_write_unquoted(Buffer *output, const Json *value, JsonStyle style);

@@ -13,6 +13,7 @@ typedef struct {
     const char *end;
     Arena *arena;
     Buffer stack;
+    size_t values;
     const char *problem; /* NULL after a failure means that memory ran out */
 } Parser;
 
@@ -247,6 +248,8 @@ static bool parse_object(Parser *parser, int depth, Json *object)
 static bool parse_value(Parser *parser, int depth, Json *value)
 {
     static const char *const words[] = {[JSON_NULL] = "null", [JSON_FALSE] = "false", [JSON_TRUE] = "true"};
+    if (++parser->values > JSON_MAX_VALUES)
+        return refuse(parser, "more than 4,194,304 values, which is too many tokens for any model");
     if (accept_mark(parser, '"')) {
         Text string;
         if (!parse_string(parser, &string))
@@ -280,8 +283,6 @@ static void report(const Parser *parser, Text source, decisor_status fault, Erro
     error_set(error, fault, "invalid JSON at line %zu, column %zu: %s", line, column, parser->problem);
 }
 
-static const char byte_order_mark[] = "\xEF\xBB\xBF";
-
 const Json *json_parse(Arena *arena, Text source, decisor_status fault, Error *error)
 {
     if (source.length == 0)
@@ -289,7 +290,7 @@ const Json *json_parse(Arena *arena, Text source, decisor_status fault, Error *e
     Parser parser = {.at = source.data, .end = source.data + source.length, .arena = arena};
     Json *root = arena_array(arena, Json, 1);
     bool parsed = false;
-    if (accept_word(&parser, byte_order_mark))
+    if (text_without_byte_order_mark(source).length != source.length)
         parser.problem = "a byte-order mark is not allowed";
     else
         parsed = root && parse_value(&parser, 0, root);
@@ -312,8 +313,8 @@ const Json *json_parse_file(Arena *arena, const char *path, Error *error)
     MappedFile file;
     if (!file_map(path, &file, error))
         return NULL;
-    size_t skipped = file.size >= 3 && memcmp(file.data, byte_order_mark, 3) == 0 ? 3 : 0;
-    const Json *root = json_parse(arena, (Text){file.data + skipped, file.size - skipped}, DECISOR_ERROR_MODEL, error);
+    Text source = text_without_byte_order_mark((Text){file.data, file.size});
+    const Json *root = json_parse(arena, source, DECISOR_ERROR_MODEL, error);
     file_unmap(&file);
     if (!root)
         error_add_prefix(error, "%s", path);

@@ -1,8 +1,10 @@
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/decimal.h"
 #include "base/json.h"
+#include "base/utf8.h"
 
 void json_write_string(Buffer *output, Text string)
 {
@@ -118,4 +120,65 @@ void json_write_unquoted(Buffer *output, const Json *value, JsonStyle style)
         buffer_append_text(output, json_text(value));
     else
         json_write(output, value, style);
+}
+
+void json_add_comma(Buffer *output)
+{
+    if (output->length > 0 && output->data[output->length - 1] != '{' && output->data[output->length - 1] != '[')
+        buffer_append_string(output, ",");
+}
+
+void json_add_key_text(Buffer *output, Text key)
+{
+    json_add_comma(output);
+    json_write_string(output, key);
+    buffer_append_string(output, ":");
+}
+
+void json_add_key(Buffer *output, const char *key)
+{
+    json_add_key_text(output, text_of(key));
+}
+
+void json_add_text(Buffer *output, const char *key, Text value)
+{
+    json_add_key(output, key);
+    json_write_string(output, value);
+}
+
+/* Such strings may be paths, which need not be UTF-8. */
+void json_add_string(Buffer *output, const char *key, const char *value)
+{
+    Buffer clean = {0};
+    for (Text rest = text_of(value ? value : ""); rest.length > 0;) {
+        size_t valid = utf8_valid_length(rest.data, rest.length);
+        size_t taken = size_max(valid, 1);
+        buffer_append_text(&clean, valid ? (Text){rest.data, valid} : text_of("\xEF\xBF\xBD"));
+        rest = (Text){rest.data + taken, rest.length - taken};
+    }
+    json_add_key(output, key);
+    if (value)
+        json_write_string(output, buffer_text(&clean));
+    else
+        buffer_append_string(output, "null");
+    output->failed |= clean.failed;
+    buffer_free(&clean);
+}
+
+void json_add_count(Buffer *output, const char *key, uint64_t value)
+{
+    json_add_key(output, key);
+    buffer_printf(output, "%" PRIu64, value);
+}
+
+void json_add_double(Buffer *output, const char *key, double value)
+{
+    json_add_key(output, key);
+    json_write_double(output, value);
+}
+
+void json_add_bool(Buffer *output, const char *key, bool value)
+{
+    json_add_key(output, key);
+    buffer_append_string(output, value ? "true" : "false");
 }
