@@ -1,0 +1,133 @@
+#include <stdio.h>
+
+#include "package/backbone.h"
+
+/* After the first failure every look-up gives NULL, so a layer reads as a plain list of its tensors. */
+typedef struct {
+    Backbone *backbone;
+    const TensorSet *tensors;
+    Arena *arena;
+    Error *error;
+    char prefix[64];
+    bool failed;
+} Binder;
+
+static const Tensor *tensor_bind(Binder *binder, const char *name, const size_t shape[3])
+{
+    char full_name[160];
+    (void)snprintf(full_name, sizeof full_name, "%s%s", binder->prefix, name);
+    const Tensor *tensor = binder->failed ? NULL : tensor_require(binder->tensors, full_name, shape, binder->error);
+    binder->failed = tensor == NULL;
+    binder->backbone->parameters += tensor ? tensor->elements : 0;
+    return tensor;
+}
+
+static const Tensor *matrix_bind(Binder *binder, const char *name, size_t outputs, size_t inputs)
+{
+    return tensor_bind(binder, name, (size_t[3]){outputs, inputs});
+}
+
+static float *values_copy(Binder *binder, const Tensor *tensor)
+{
+    float *values = tensor ? tensor_copy(tensor, binder->arena, binder->error) : NULL;
+    binder->failed = values == NULL;
+    return values;
+}
+
+static float *vector_bind(Binder *binder, const char *name, size_t width)
+{
+    return values_copy(binder, tensor_bind(binder, name, (size_t[3]){width}));
+}
+
+static float *norm_bind(Binder *binder, const char *name, size_t width)
+{
+    float *weights = vector_bind(binder, name, width);
+    if (weights && binder->backbone->architecture == ARCHITECTURE_QWEN3_5)
+        for (size_t i = 0; i < width; i++)
+            weights[i] += 1;
+    return weights;
+}
+
+/* Stored as [channels][1][taps]; kernels want the channels adjacent. */
+static float *taps_bind(Binder *binder, const char *name, size_t channels)
+{
+    const Tensor *tensor = tensor_bind(binder, name, (size_t[3]){channels, 1, CONVOLUTION_TAPS});
+    const float *stored = values_copy(binder, tensor);
+    float *taps = values_copy(binder, stored ? tensor : NULL);
+    for (size_t i = 0; taps && i < channels * CONVOLUTION_TAPS; i++)
+        taps[i % CONVOLUTION_TAPS * channels + i / CONVOLUTION_TAPS] = stored[i];
+    return taps;
+}
+
+static void attention_bind(Binder *binder, LayerWeights *layer)
+{
+    const Backbone *backbone = binder->backbone;
+    AttentionWeights *weights = &layer->attention;
+    size_t hidden = backbone->hidden;
+    size_t queries = backbone->query_heads * backbone->head_width;
+    size_t keys = backbone->key_heads * backbone->head_width;
+    weights->query = matrix_bind(binder, "self_attn.q_proj.weight", queries << backbone->gated_attention, hidden);
+    weights->key = matrix_bind(binder, "self_attn.k_proj.weight", keys, hidden);
+    weights->value = matrix_bind(binder, "self_attn.v_proj.weight", keys, hidden);
+    layer->mixer_output = matrix_bind(binder, "self_attn.o_proj.weight", hidden, queries);
+    if (backbone->architecture != ARCHITECTURE_LLAMA) {
+        weights->query_norm = norm_bind(binder, "self_attn.q_norm.weight", backbone->head_width);
+        weights->key_norm = norm_bind(binder, "self_attn.k_norm.weight", backbone->head_width);
+    }
+}
+
+static void delta_bind(Binder *binder, LayerWeights *layer)
+{
+    const DeltaShape *shape = &binder->backbone->delta;
+    DeltaWeights *weights = &layer->delta;
+    size_t hidden = binder->backbone->hidden;
+    size_t values = shape->value_heads * shape->value_width;
+    weights->mixed = matrix_bind(binder, "linear_attn.in_proj_qkv.weight", shape->channels, hidden);
+    weights->gate = matrix_bind(binder, "linear_attn.in_proj_z.weight", values, hidden);
+    weights->decay = matrix_bind(binder, "linear_attn.in_proj_a.weight", shape->value_heads, hidden);
+    weights->strength = matrix_bind(binder, "linear_attn.in_proj_b.weight", shape->value_heads, hidden);
+    weights->taps = taps_bind(binder, "linear_attn.conv1d.weight", shape->channels);
+    weights->decay_log = vector_bind(binder, "linear_attn.A_log", shape->value_heads);
+    weights->decay_bias = vector_bind(binder, "linear_attn.dt_bias", shape->value_heads);
+    weights->norm = vector_bind(binder, "linear_attn.norm.weight", shape->value_width); /* this one has no "1 +" */
+    layer->mixer_output = matrix_bind(binder, "linear_attn.out_proj.weight", hidden, values);
+}
+
+static void layer_bind(Binder *binder, LayerWeights *layer)
+{
+    size_t hidden = binder->backbone->hidden;
+    size_t intermediate = binder->backbone->intermediate;
+    layer->mixer_norm = norm_bind(binder, "input_layernorm.weight", hidden);
+    if (layer->mixer == MIXER_ATTENTION)
+        attention_bind(binder, layer);
+    else
+        delta_bind(binder, layer);
+    layer->mlp_norm = norm_bind(binder, "post_attention_layernorm.weight", hidden);
+    layer->gate = matrix_bind(binder, "mlp.gate_proj.weight", intermediate, hidden);
+    layer->up = matrix_bind(binder, "mlp.up_proj.weight", intermediate, hidden);
+    layer->down = matrix_bind(binder, "mlp.down_proj.weight", hidden, intermediate);
+}
+
+static const char *prefix_find(const TensorSet *tensors)
+{
+    static const char *const prefixes[] = {"model.language_model.", "language_model.", "model."};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        for (size_t j = 0; j < tensors->count; j++)
+            if (strncmp(tensors->tensors[j].name, prefixes[i], strlen(prefixes[i])) == 0)
+                return prefixes[i];
+    return "";
+}
+
+bool backbone_bind(Backbone *backbone, const TensorSet *tensors, Arena *arena, Error *error)
+{
+    Binder binder = {.backbone = backbone, .tensors = tensors, .arena = arena, .error = error};
+    const char *prefix = prefix_find(tensors);
+    (void)snprintf(binder.prefix, sizeof binder.prefix, "%s", prefix);
+    backbone->embeddings = matrix_bind(&binder, "embed_tokens.weight", backbone->vocabulary, backbone->hidden);
+    backbone->final_norm = norm_bind(&binder, "norm.weight", backbone->hidden);
+    for (size_t i = 0; i < backbone->layer_count; i++) {
+        (void)snprintf(binder.prefix, sizeof binder.prefix, "%slayers.%zu.", prefix, i);
+        layer_bind(&binder, &backbone->layers[i]);
+    }
+    return !binder.failed;
+}

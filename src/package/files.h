@@ -1,0 +1,57 @@
+/* The only way into a model's folder. A file is fetched if need be, mapped, hashed and held to the manifest before
+ * anything reads it; so exactly the files that are used get downloaded and verified. */
+#ifndef DECISOR_PACKAGE_FILES_H
+#define DECISOR_PACKAGE_FILES_H
+
+#include "base/json.h"
+#include "base/sha256.h"
+
+typedef struct {
+    const char *folder;
+    const char *pull_name;       /* what `decisor pull` takes to restore the files, or NULL */
+    const char *manifest_sha256; /* what a pinned revision's manifest must hash to, or NULL */
+    bool (*fetch)(void *context, const char *name, bool required, Error *error); /* NULL for a plain folder */
+    void *fetch_context;
+    bool rehash; /* do not trust hashes remembered from earlier runs */
+    Progress progress;
+} PackageSource;
+
+typedef struct PackageFile {
+    const char *name;
+    MappedFile mapping;
+    Digest digest;
+    bool verified; /* something stated what the digest had to be */
+    struct PackageFile *next;
+} PackageFile;
+
+typedef struct {
+    PackageSource source;
+    Arena *arena;
+    const Json *listed; /* the manifest's map from name to SHA-256, once there is one */
+    PackageFile *opened;
+} PackageFiles;
+
+/* Makes sure that the file is in the folder, without reading it. */
+bool files_fetch(PackageFiles *files, const char *name, Error *error);
+
+/* Whether the package has an optional file: the manifest decides if there is one, else the hub or the folder. */
+bool files_probe(PackageFiles *files, const char *name, bool *present, Error *error);
+
+const PackageFile *files_open(PackageFiles *files, const char *name, Error *error);
+
+/* The file's content, which must be a JSON object, parsed into `arena`. */
+const Json *file_parse(const PackageFile *file, Arena *arena, Error *error);
+const Json *files_read_json(PackageFiles *files, const char *name, Error *error);
+
+/* Holds a file that is already open to a digest; `authority` names where that comes from. */
+bool files_expect(PackageFiles *files, const char *name, const char *sha256, const char *authority, Error *error);
+
+/* Holds the files that are open, and all later ones, to the map `listed` of the manifest `manifest_name`. */
+bool files_adopt_manifest(PackageFiles *files, const char *manifest_name, const Json *listed, Error *error);
+
+/* Stands for the content of every file opened so far. */
+Digest files_digest(const PackageFiles *files);
+
+void files_close(PackageFiles *files);
+
+#endif

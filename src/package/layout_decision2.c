@@ -1,0 +1,228 @@
+/* A Decision 2.0 package: config.json marks it, and MODEL_MANIFEST.json lists its files, identity and limits. */
+#include <stdlib.h>
+
+#include "base/decimal.h"
+#include "package/package.h"
+
+static const char manifest_name[] = "MODEL_MANIFEST.json";
+static const char settings_name[] = "decision_config.json";
+
+static bool field_expect(const Json *object, const char *file, const char *field, const char *wanted, Error *error)
+{
+    const Json *value = json_get(object, field);
+    return json_is_string(value, wanted) || fail(error, DECISOR_ERROR_MODEL, "%s: %s is \"%s\", but must be \"%s\"",
+                                                 file, field, json_text(value).data, wanted);
+}
+
+static bool field_expect_if_present(const Json *object, const char *file, const char *field, const char *wanted,
+                                    Error *error)
+{
+    return json_is_missing(json_get(object, field)) || field_expect(object, file, field, wanted, error);
+}
+
+static bool integer_equals(const Json *value, uint64_t wanted)
+{
+    uint64_t number = 0;
+    return json_to_uint64(value, &number) && number == wanted;
+}
+
+static bool name_is_in_identity(const char *name)
+{
+    static const char *const roots[] = {
+        settings_name,       "decision_head.safetensors", "tokenizer.json", "tokenizer_config.json",
+        "added_tokens.json", "special_tokens_map.json",   "vocab.json",     "merges.txt",
+        "tokenizer.model",   "chat_template.jinja"};
+    static const char *const endings[] = {".json", ".safetensors", ".bin", ".model", ".txt"};
+    for (size_t i = 0; i < COUNT_OF(roots); i++)
+        if (strcmp(name, roots[i]) == 0)
+            return true;
+    const char *ending = strncmp(name, "backbone/", strlen("backbone/")) == 0 ? strrchr(name, '.') : NULL;
+    for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
+        if (strcmp(ending, endings[i]) == 0)
+            return true;
+    return false;
+}
+
+/* The identity is a hash of the manifest's own hashes, so files that inference does not need may be absent. */
+static bool identity_check(Package *package, Error *error)
+{
+    const Json *listed = package->files.listed;
+    JsonMember *members = arena_array(&package->arena, JsonMember, listed->count);
+    if (!members)
+        return fail_memory(error);
+    Json map = {JSON_OBJECT, 0, .members = members};
+    for (size_t i = 0; i < listed->count; i++)
+        if (name_is_in_identity(listed->members[i].key.data))
+            members[map.count++] = listed->members[i];
+    Buffer text = {0};
+    json_write(&text, &map, JSON_CANONICAL);
+    const Json *identity = json_get(package->manifest, "identity");
+    bool ok = buffer_check(&text, error) &&
+              field_expect(identity, manifest_name, "model_sha256", sha256_of(text.data, text.length).hex, error);
+    buffer_free(&text);
+    package->identity = json_string(json_get(identity, "model_sha256"));
+    return ok;
+}
+
+static bool manifest_read(Package *package, const Json *pointer, Error *error)
+{
+    PackageFiles *files = &package->files;
+    const char *pin = files->source.manifest_sha256;
+    if (pin && !files_expect(files, manifest_name, pin, "the pinned revision's", error))
+        return false;
+    const Json *manifest = package->manifest = files_read_json(files, manifest_name, error);
+    if (!manifest || !field_expect(manifest, manifest_name, "schema", "dev2-package-manifest/1", error) ||
+        !files_adopt_manifest(files, manifest_name, json_get(manifest, "files_sha256"), error))
+        return false;
+    if (json_is_string(json_get(manifest, "profile"), "qwen-adapter"))
+        return fail(error, DECISOR_ERROR_MODEL, "%s: LoRA packages (profile qwen-adapter) are not supported",
+                    manifest_name);
+    if (!json_is_falsy(json_get(manifest, "storage")))
+        return fail(error, DECISOR_ERROR_MODEL, "%s: compressed storage is not supported", manifest_name);
+    package->name = json_string(json_get(manifest, "model_name"));
+    if (!package->name || !*package->name)
+        return fail(error, DECISOR_ERROR_MODEL, "%s: model_name is missing", manifest_name);
+    uint64_t limit = 0;
+    if (!json_to_uint64(json_get(manifest, "max_input_tokens"), &limit) || limit < 16 || limit > 1 << 24)
+        return fail(error, DECISOR_ERROR_MODEL, "%s: max_input_tokens must be an integer from 16 to 16,777,216",
+                    manifest_name);
+    package->row_limit = (size_t)limit;
+    return field_expect(manifest, manifest_name, "profile", "qwen-full", error) &&
+           field_expect(pointer, "config.json", "model_name", package->name, error) && identity_check(package, error);
+}
+
+static bool settings_read(Package *package, Error *error)
+{
+    static const char *const architectures[] = {
+        [ARCHITECTURE_QWEN3] = "qwen3-text-endpoints-global-query-shared-bilinear-mlp",
+        [ARCHITECTURE_QWEN3_5] = "qwen3.5-text-endpoints-global-query-shared-bilinear-mlp"};
+    const Json *config = files_read_json(&package->files, "backbone/config.json", error);
+    if (!config)
+        return false;
+    if (!backbone_configure(&package->backbone, config, &package->arena, error))
+        return fail_within(error, "backbone/config.json");
+    const char *architecture = architectures[package->backbone.architecture];
+    if (!architecture)
+        return fail(error, DECISOR_ERROR_MODEL, "backbone/config.json: Decision 2.0 has no such architecture as %s",
+                    package->backbone.architecture_name);
+
+    const Json *settings = files_read_json(&package->files, settings_name, error);
+    if (!settings || !field_expect(settings, settings_name, "architecture", architecture, error) ||
+        !field_expect(settings, settings_name, "prompt_version", "decision2-segmented-options-global-query-v1",
+                      error) ||
+        !field_expect_if_present(settings, settings_name, "head_variant", "shared", error) ||
+        !field_expect_if_present(settings, settings_name, "checkpoint_format", "full", error))
+        return false;
+    if (!json_is_missing(json_get(settings, "dec_residual")))
+        return fail(error, DECISOR_ERROR_MODEL, "%s: dec_residual is not supported", settings_name);
+    if (json_is_string(json_get(settings, "readout"), "label_token"))
+        return fail(error, DECISOR_ERROR_MODEL, "%s: readout label_token is not supported", settings_name);
+    uint64_t width = 0;
+    if (!json_to_uint64(json_get(settings, "head_dim"), &width) || width < 1 || width > 1 << 16)
+        return fail(error, DECISOR_ERROR_MODEL, "%s: head_dim must be an integer from 1 to 65,536", settings_name);
+    package->head_width = (size_t)width;
+    return true;
+}
+
+/* Reads the file that a manifest entry names, which must have been fitted to this very model. */
+static const Json *fitted_file_read(Package *package, const char *entry, const char **name, Error *error)
+{
+    *name = json_string(json_get(json_get(package->manifest, entry), "file"));
+    if (!*name) {
+        error_set(error, DECISOR_ERROR_MODEL, "%s: %s names no file", manifest_name, entry);
+        return NULL;
+    }
+    const Json *content = files_read_json(&package->files, *name, error);
+    return content && field_expect(content, *name, "model_sha256", package->identity, error) ? content : NULL;
+}
+
+static bool offsets_are_valid(const JsonMember *entry, const Json *in_manifest)
+{
+    char *end = NULL;
+    unsigned long levels = strtoul(entry->key.data, &end, 10);
+    if (entry->key.data[0] < '1' || entry->key.data[0] > '9' || end != entry->key.data + entry->key.length ||
+        levels < 2 || levels > 255 || entry->value.kind != JSON_ARRAY || entry->value.count != levels ||
+        !json_is(in_manifest, JSON_ARRAY) || in_manifest->count != levels)
+        return false;
+    for (size_t level = 0; level < levels; level++) {
+        double offset = 0;
+        double listed = 0;
+        if (!json_to_double(&entry->value.items[level], &offset) ||
+            !json_to_double(&in_manifest->items[level], &listed) || offset != listed)
+            return false;
+    }
+    return true;
+}
+
+static bool offsets_read(Package *package, Error *error)
+{
+    const Json *entry = json_get(package->manifest, "score_bias");
+    if (json_is_missing(entry))
+        return true;
+    const char *name = NULL;
+    const Json *content = fitted_file_read(package, "score_bias", &name, error);
+    if (!content || !field_expect(content, name, "format", "dev2-score-bias-v1", error) ||
+        !files_expect(&package->files, name, json_text(json_get(entry, "sha256")).data, manifest_name, error))
+        return false;
+    const Json *offsets = package->score_offsets = json_get(content, "offsets");
+    const Json *listed = json_get(entry, "offsets");
+    if (content->count != 4 || !json_is(json_get(content, "fit"), JSON_OBJECT) || !json_is(offsets, JSON_OBJECT))
+        return fail(error, DECISOR_ERROR_MODEL, "%s: must hold exactly format, model_sha256, fit and offsets", name);
+    bool valid = offsets->count > 0 && json_is(listed, JSON_OBJECT) && listed->count == offsets->count;
+    for (size_t i = 0; valid && i < offsets->count; i++)
+        valid = offsets_are_valid(&offsets->members[i], json_get_text(listed, offsets->members[i].key));
+    return valid ||
+           fail(error, DECISOR_ERROR_MODEL, "%s: offsets must map level counts to that many numbers, the same as in %s",
+                name, manifest_name);
+}
+
+static bool temperatures_read(Package *package, Error *error)
+{
+    static const char *const types[] = {"choice", "noul", "score"};
+    if (json_is_missing(json_get(package->manifest, "calibration")))
+        return true;
+    const char *name = NULL;
+    const Json *content = fitted_file_read(package, "calibration", &name, error);
+    if (!content || !field_expect(content, name, "calibration_version", "decision2-per-type-temperature/1", error))
+        return false;
+    const Json *temperatures = package->temperatures = json_get(content, "temperature_by_type");
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        double value = 0;
+        if (!json_to_double(json_get(temperatures, types[i]), &value) || value < 0.05 || value > 20 ||
+            temperatures->count != COUNT_OF(types))
+            return fail(error, DECISOR_ERROR_MODEL,
+                        "%s: temperature_by_type must give exactly choice, noul and score, each from 0.05 to 20", name);
+    }
+    const Json *limit = json_get(json_get(content, "inference"), "max_length");
+    return json_is_missing(limit) || integer_equals(limit, package->row_limit) ||
+           fail(error, DECISOR_ERROR_MODEL, "%s: inference.max_length differs from the model's row limit", name);
+}
+
+bool decision2_layout_read(Package *package, const Json *pointer, Error *error)
+{
+    package->kind = PACKAGE_DECISION2;
+    package->backbone_folder = "backbone/";
+    package->head_file = "decision_head.safetensors";
+    if (!integer_equals(json_get(pointer, "format_version"), 2))
+        return fail(error, DECISOR_ERROR_MODEL, "config.json: format_version must be 2");
+    return field_expect(pointer, "config.json", "decision_format", "vllm-sr-decision", error) &&
+           field_expect(pointer, "config.json", "package_schema", "dev2-package/1", error) &&
+           manifest_read(package, pointer, error) && settings_read(package, error) && offsets_read(package, error) &&
+           temperatures_read(package, error);
+}
+
+static bool count_expect(const Json *counts, const char *field, uint64_t found, Error *error)
+{
+    return integer_equals(json_get(counts, field), found) ||
+           fail(error, DECISOR_ERROR_MODEL, "%s: the parameter count \"%s\" differs from the %s in the weights",
+                manifest_name, field, count_text(found).text);
+}
+
+bool decision2_counts_check(const Package *package, Error *error)
+{
+    const Json *parameters = json_get(package->manifest, "parameters");
+    uint64_t head = tensor_set_elements(&package->head_tensors);
+    return count_expect(json_get(parameters, "packaged"), "backbone", tensor_set_elements(&package->tensors), error) &&
+           count_expect(json_get(parameters, "packaged"), "head", head, error) &&
+           count_expect(parameters, "loaded", package_parameters(package), error);
+}

@@ -1,0 +1,121 @@
+#include "package/tensor.h"
+
+#include <stdlib.h>
+
+static int name_order(const void *name, const void *tensor)
+{
+    return strcmp(name, ((const Tensor *)tensor)->name);
+}
+
+const Tensor *tensor_find(const TensorSet *set, const char *name)
+{
+    return set->count ? bsearch(name, set->tensors, set->count, sizeof(Tensor), name_order) : NULL;
+}
+
+uint64_t tensor_set_elements(const TensorSet *set)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < set->count; i++)
+        count += set->tensors[i].elements;
+    return count;
+}
+
+static void shape_write(Buffer *text, const size_t *shape, size_t rank)
+{
+    buffer_append_string(text, "[");
+    for (size_t axis = 0; axis < rank; axis++)
+        buffer_printf(text, "%s%zu", axis ? ", " : "", shape[axis]);
+    buffer_append_string(text, "]");
+}
+
+const Tensor *tensor_require(const TensorSet *set, const char *name, const size_t shape[3], Error *error)
+{
+    const Tensor *tensor = tensor_find(set, name);
+    size_t rank = shape[1] == 0 ? 1 : shape[2] == 0 ? 2 : 3;
+    if (!tensor) {
+        error_set(error, DECISOR_ERROR_MODEL, "tensor %s is missing from the weights", name);
+    } else if (tensor->type == ELEMENT_OTHER) {
+        error_set(error, DECISOR_ERROR_MODEL, "%s: tensor %s has type %s; only F32, BF16 and F16 are supported",
+                  tensor->file_name, name, tensor->type_name);
+    } else if (tensor->rank != rank || memcmp(tensor->shape, shape, rank * sizeof *shape) != 0) {
+        Buffer shapes = {0};
+        shape_write(&shapes, tensor->shape, tensor->rank);
+        buffer_append_string(&shapes, ", but the configuration calls for ");
+        shape_write(&shapes, shape, rank);
+        error_set(error, DECISOR_ERROR_MODEL, "%s: tensor %s has shape %s", tensor->file_name, name,
+                  buffer_text(&shapes).data);
+        buffer_free(&shapes);
+    } else {
+        return tensor;
+    }
+    return NULL;
+}
+
+static float float_of_bits(uint32_t bits)
+{
+    float value = 0;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static float float_of_half(uint32_t half)
+{
+    uint32_t sign = (half & 0x8000) << 16;
+    uint32_t magnitude = half & 0x7FFF;
+    if (magnitude < 0x0400)
+        return (float)magnitude * (sign ? -0x1p-24F : 0x1p-24F);
+    uint32_t exponent_shift = magnitude >= 0x7C00 ? 255 - 31 : 127 - 15;
+    return float_of_bits(sign | ((magnitude << 13) + (exponent_shift << 23)));
+}
+
+static uint32_t short_at(const char *bytes, size_t index)
+{
+    uint16_t value = 0;
+    memcpy(&value, bytes + index * sizeof value, sizeof value);
+    return value;
+}
+
+static void elements_widen(ElementType type, const char *restrict bytes, size_t count, float *restrict values)
+{
+    if (type == ELEMENT_F32) {
+        memcpy(values, bytes, count * sizeof *values);
+    } else if (type == ELEMENT_BF16) {
+        for (size_t i = 0; i < count; i++)
+            values[i] = float_of_bits(short_at(bytes, i) << 16);
+    } else {
+        for (size_t i = 0; i < count; i++)
+            values[i] = float_of_half(short_at(bytes, i));
+    }
+}
+
+static size_t element_bytes(const Tensor *tensor)
+{
+    return tensor->type == ELEMENT_F32 ? 4 : 2;
+}
+
+void tensor_widen(const Tensor *tensor, size_t first, size_t count, float *values)
+{
+    elements_widen(tensor->type, tensor->data + first * element_bytes(tensor), count, values);
+}
+
+bool tensor_read(const Tensor *tensor, size_t first, size_t count, float *values, Error *error)
+{
+    char chunk[16384];
+    size_t width = element_bytes(tensor);
+    uint64_t start = (uint64_t)(tensor->data - tensor->file->data);
+    for (size_t done = 0; done < count;) {
+        size_t part = size_min(count - done, sizeof chunk / width);
+        if (!file_read_at(tensor->file, start + (first + done) * width, chunk, part * width, error))
+            return fail_within(error, "%s", tensor->file_name);
+        elements_widen(tensor->type, chunk, part, values + done);
+        done += part;
+    }
+    return true;
+}
+
+float *tensor_copy(const Tensor *tensor, Arena *arena, Error *error)
+{
+    float *values = arena_array(arena, float, tensor->elements);
+    bool ok = values ? tensor_read(tensor, 0, tensor->elements, values, error) : fail_memory(error);
+    return ok ? values : NULL;
+}

@@ -1,0 +1,49 @@
+/* Tensors as they lie in mapped files: little-endian, row-major, and not necessarily aligned. */
+#ifndef DECISOR_PACKAGE_TENSOR_H
+#define DECISOR_PACKAGE_TENSOR_H
+
+#include "base/arena.h"
+#include "base/file.h"
+
+enum { TENSOR_MAX_RANK = 8 };
+
+typedef enum { ELEMENT_F32, ELEMENT_BF16, ELEMENT_F16, ELEMENT_OTHER } ElementType;
+
+typedef struct {
+    const char *name;
+    const char *file_name;
+    const char *type_name;
+    ElementType type;
+    size_t rank;
+    size_t shape[TENSOR_MAX_RANK];
+    size_t elements;
+    const char *data;
+    size_t bytes;
+    const MappedFile *file;
+} Tensor;
+
+/* Sorted by name. Starts zeroed. */
+typedef struct {
+    const Tensor *tensors;
+    size_t count;
+} TensorSet;
+
+/* Adds a safetensors file's tensors to `set`, after checking that each lies inside the file. */
+bool safetensors_read(Arena *arena, const MappedFile *file, const char *file_name, TensorSet *set, Error *error);
+
+const Tensor *tensor_find(const TensorSet *set, const char *name);
+uint64_t tensor_set_elements(const TensorSet *set);
+
+/* The floating-point tensor `name`, whose shape must be the entries of `shape` before the first zero. */
+const Tensor *tensor_require(const TensorSet *set, const char *name, const size_t shape[3], Error *error);
+
+/* Widens `count` elements from element `first` on, through the mapping. */
+void tensor_widen(const Tensor *tensor, size_t first, size_t count, float *values);
+
+/* The same, without making the mapping resident: for scattered rows of a large table. */
+bool tensor_read(const Tensor *tensor, size_t first, size_t count, float *values, Error *error);
+
+/* All of a small tensor, widened into `arena`. */
+float *tensor_copy(const Tensor *tensor, Arena *arena, Error *error);
+
+#endif
