@@ -1,0 +1,19 @@
+/* From logits to the numbers of an answer, in double and in the authors' order of operations. */
+#ifndef DECISOR_PROTOCOL_ANSWER_H
+#define DECISOR_PROTOCOL_ANSWER_H
+
+#include "protocol/request.h"
+
+typedef enum { CONFIDENCE_TYPESAFE, CONFIDENCE_ENTROPY } Confidence;
+
+/* Turns logits into probabilities in place. False when a logit is not finite. */
+bool answer_softmax(double *values, size_t count, double temperature);
+
+/* The first of the most likely options. */
+size_t answer_best(const double *probabilities, size_t count);
+
+/* The expected level. */
+double answer_score(const double *probabilities, size_t count);
+double answer_confidence(Confidence formula, QuestionType type, const double *probabilities, size_t count);
+
+#endif

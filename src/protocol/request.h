@@ -1,0 +1,81 @@
+/* A /v1/systemone body, checked and brought to one shape whichever spelling it came in. */
+#ifndef DECISOR_PROTOCOL_REQUEST_H
+#define DECISOR_PROTOCOL_REQUEST_H
+
+#include "base/json.h"
+
+enum { MAX_OPTIONS = 255, MAX_LEVELS = 10 };
+
+/* What was wrong, in the terms of the wire API. The message never quotes a state or a description. */
+typedef struct {
+    const char *message; /* NULL when nothing is wrong */
+    const char *code;    /* "invalid_request", or a question's error such as "invalid_question" */
+    const char *reason;  /* a word such as "type_unsupported", or NULL */
+    const char *field;   /* the member at fault, or NULL */
+    const char *kind;    /* how it is at fault: "missing", "dict_type", "too_long", ... */
+    size_t limit;        /* the bound that was broken, or 0 */
+} Fault;
+
+decisor_status fault_status(const Fault *fault);
+
+typedef enum { QUESTION_CHOICE, QUESTION_NOUL, QUESTION_SCORE } QuestionType;
+
+typedef struct {
+    Text key;                /* "false" then "true" for a noul; "0", "1", ... for a score */
+    const Json *description; /* NULL when none was given */
+} Option;
+
+typedef struct {
+    Text id;
+    const Json *sent_type; /* as it was sent, or NULL */
+    QuestionType type;
+    const Json *instructions; /* never NULL */
+    Option *options;
+    size_t option_count;
+    bool true_first; /* a noul that describes both sides, "true" first */
+    bool require_full_input;
+    Fault fault;
+    double *probabilities; /* one per option, once answered */
+} Question;
+
+/* Starts zeroed. It points into the JSON that it was read from. */
+typedef struct {
+    Arena arena;
+    const Json *state;
+    Question *questions;
+    size_t question_count;
+    double deadline_ms; /* 0 for none */
+    bool return_meta;
+    Fault fault; /* of the request as a whole */
+    size_t input_tokens;
+} Request;
+
+/* Fails when the request as a whole is at fault. A fault in one question is only recorded there. */
+bool request_read(Request *request, const Json *body, Error *error);
+
+/* Reads the `options` of a body; request_read() does so too. */
+bool request_read_options(Request *request, const Json *body, Error *error);
+
+/* Parses `text` into the request's arena, then reads it. */
+bool request_parse(Request *request, Text text, Error *error);
+
+/* Fails with the first question's fault, if any has one. */
+bool request_check_questions(const Request *request, Error *error);
+void request_free(Request *request);
+
+/* Record `fault` with a formatted message; they return false. A question's message starts with its id. */
+bool request_refuse(Request *request, Fault fault, Error *error, const char *format, ...) PRINTF_LIKE(4, 5);
+bool question_refuse(Request *request, Question *question, Fault fault, const char *format, ...) PRINTF_LIKE(4, 5);
+
+/* Fills `question`, whose id is set, or records its fault. */
+bool question_read(Request *request, Question *question, const Json *source);
+
+const char *question_type_name(QuestionType type);
+
+/* A string, an object or an array. */
+bool json_is_content(const Json *value);
+
+/* Stands in for missing instructions. */
+extern const Json default_instructions;
+
+#endif

@@ -1,0 +1,124 @@
+#include "protocol/response.h"
+
+static void distribution_write(Buffer *output, const Question *question, const ResponseStyle *style)
+{
+    const double *probabilities = question->probabilities;
+    size_t count = question->option_count;
+    if (question->type == QUESTION_SCORE) {
+        json_add_double(output, "score", answer_score(probabilities, count));
+    } else {
+        buffer_append_string(output, ",\"choice\":");
+        json_write_string(output, question->options[answer_best(probabilities, count)].key);
+    }
+    buffer_append_string(output, ",\"probabilities\":{");
+    for (size_t i = 0; i < count; i++) {
+        json_add_key_text(output, question->options[i].key);
+        json_write_double(output, probabilities[i]);
+    }
+    buffer_append_string(output, "}");
+    json_add_double(output, "confidence", answer_confidence(style->confidence, question->type, probabilities, count));
+}
+
+static void legend_write(Buffer *output, const Question *question, const ResponseStyle *style)
+{
+    Buffer text = {0};
+    buffer_append_string(output, ",\"legend\":{");
+    for (size_t i = 0; i < question->option_count; i++) {
+        json_add_key_text(output, question->options[i].key);
+        if (style->text_legend) {
+            buffer_truncate(&text, 0);
+            json_write_unquoted(&text, question->options[i].description, JSON_CANONICAL);
+            json_write_string(output, buffer_text(&text));
+        } else {
+            json_write(output, question->options[i].description, JSON_COMPACT);
+        }
+    }
+    buffer_append_string(output, "}");
+    output->failed |= text.failed;
+    buffer_free(&text);
+}
+
+static void error_answer_write(Buffer *output, const Question *question)
+{
+    buffer_append_string(output, "{\"type\":");
+    json_write(output, json_is(question->sent_type, JSON_STRING) ? question->sent_type : NULL, JSON_COMPACT);
+    json_add_string(output, "error", question->fault.code);
+    json_add_string(output, "reason", question->fault.reason);
+    json_add_string(output, "message", question->fault.message);
+    buffer_append_string(output, "}");
+}
+
+static void answer_write(Buffer *output, const Question *question, const ResponseStyle *style)
+{
+    buffer_printf(output, "{\"type\":\"%s\"", question_type_name(question->type));
+    if (question->type == QUESTION_NOUL)
+        json_add_double(output, "noul", question->probabilities[1]);
+    else
+        distribution_write(output, question, style);
+    if (question->type == QUESTION_SCORE)
+        legend_write(output, question, style);
+    buffer_append_string(output, question->require_full_input ? ",\"input_coverage\":\"complete\"}" : "}");
+}
+
+static void meta_write(Buffer *output, const ResponseStyle *style)
+{
+    json_add_key(output, "meta");
+    buffer_append_string(output, "{");
+    json_add_string(output, "model_id", style->model);
+    if (style->revision)
+        json_add_string(output, "revision", style->revision);
+    if (style->model_sha256)
+        json_add_string(output, "model_sha256", style->model_sha256);
+    json_add_string(output, "dtype", style->precision);
+    json_add_string(output, "numerics", "exact");
+    json_add_string(output, "engine", "decisor");
+    json_add_string(output, "accelerator", style->isa);
+    json_add_string(output, "device", "cpu");
+    json_add_double(output, "queue_ms", style->queue_seconds * 1000);
+    json_add_double(output, "compute_ms", style->compute_seconds * 1000);
+    json_add_count(output, "x_computed_tokens", style->computed_tokens);
+    buffer_append_string(output, "}");
+}
+
+static void envelope_open(Buffer *output, const char *field, const ResponseStyle *style)
+{
+    buffer_append_string(output, "{");
+    json_add_string(output, "model", style->model);
+    json_add_key(output, field);
+    buffer_append_string(output, "{");
+}
+
+static void envelope_close(Buffer *output, size_t input_tokens, bool return_meta, const ResponseStyle *style)
+{
+    buffer_printf(output, "},\"usage\":{\"input_tokens\":%zu,\"output_tokens\":0}", input_tokens);
+    if (return_meta)
+        meta_write(output, style);
+    buffer_append_string(output, style->uncalibrated ? ",\"x_uncalibrated\":true}" : "}");
+}
+
+void response_write(Buffer *output, const Request *request, const ResponseStyle *style)
+{
+    envelope_open(output, "answers", style);
+    for (size_t i = 0; i < request->question_count; i++) {
+        const Question *question = &request->questions[i];
+        json_add_key_text(output, question->id);
+        if (question->fault.message)
+            error_answer_write(output, question);
+        else
+            answer_write(output, question, style);
+    }
+    envelope_close(output, request->input_tokens, request->return_meta, style);
+}
+
+void response_write_batch(Buffer *output, const char *field, const Json *names, const Request *requests,
+                          bool return_meta, const ResponseStyle *style)
+{
+    size_t input_tokens = 0;
+    envelope_open(output, field, style);
+    for (size_t i = 0; i < names->count; i++) {
+        json_add_key_text(output, names->members[i].key);
+        response_write(output, &requests[i], style);
+        input_tokens += requests[i].input_tokens;
+    }
+    envelope_close(output, input_tokens, return_meta, style);
+}

@@ -1,0 +1,25 @@
+#ifndef DECISOR_PROTOCOL_RESPONSE_H
+#define DECISOR_PROTOCOL_RESPONSE_H
+
+#include "protocol/answer.h"
+
+typedef struct {
+    const char *model;
+    bool uncalibrated;
+    Confidence confidence;
+    bool text_legend; /* a level that is an object or an array is given as its JSON text, as on /v1/decisions */
+
+    /* For `meta`; the first two may be NULL. */
+    const char *revision, *model_sha256, *precision, *isa;
+    double queue_seconds, compute_seconds;
+    size_t computed_tokens;
+} ResponseStyle;
+
+/* The response to one request. A question with a fault gets an error answer, which only /v1/decisions allows. */
+void response_write(Buffer *output, const Request *request, const ResponseStyle *style);
+
+/* The response to a batch: one response for each member of `names`, under `field`. */
+void response_write_batch(Buffer *output, const char *field, const Json *names, const Request *requests,
+                          bool return_meta, const ResponseStyle *style);
+
+#endif
