@@ -1,0 +1,172 @@
+/* Decision 2.0. A row lists the options, and a small head compares the hidden state at the end of each option with the
+ * one at the end of the row. */
+#include <math.h>
+#include <stdio.h>
+
+#include "family/family.h"
+
+/* One side of the head: a layer norm, then two projections to [head_width]. */
+typedef struct {
+    const float *norm_weight, *norm_bias;
+    const float *bilinear, *mlp;
+} HeadSide;
+
+typedef struct {
+    HeadSide option, row_end;
+    const float *mlp_bias, *mlp_output;
+} Head;
+
+static bool decision2_open(Family *family, Error *error)
+{
+    family->own = arena_array(&family->package->arena, Head, 1);
+    family->scratch_floats = family->package->backbone.hidden + 4 * family->package->head_width;
+    return family->own || fail_memory(error);
+}
+
+static bool decision2_load_weights(Family *family, Error *error)
+{
+    Package *package = family->package;
+    Head *head = family->own;
+    size_t hidden = package->backbone.hidden;
+    size_t width = package->head_width;
+    const struct {
+        const char *name;
+        size_t shape[3];
+        const float **values;
+    } tensors[] = {{"candidate_norm.weight", {hidden}, &head->option.norm_weight},
+                   {"candidate_norm.bias", {hidden}, &head->option.norm_bias},
+                   {"key.weight", {width, hidden}, &head->option.bilinear},
+                   {"candidate_mlp.weight", {width, hidden}, &head->option.mlp},
+                   {"query_norm.weight", {hidden}, &head->row_end.norm_weight},
+                   {"query_norm.bias", {hidden}, &head->row_end.norm_bias},
+                   {"query.weight", {width, hidden}, &head->row_end.bilinear},
+                   {"query_mlp.weight", {width, hidden}, &head->row_end.mlp},
+                   {"candidate_mlp.bias", {width}, &head->mlp_bias},
+                   {"scalar.weight", {1, width}, &head->mlp_output}};
+    for (size_t i = 0; i < COUNT_OF(tensors); i++) {
+        const Tensor *tensor = tensor_require(&package->head_tensors, tensors[i].name, tensors[i].shape, error);
+        if (!tensor || !(*tensors[i].values = tensor_copy(tensor, &package->arena, error)))
+            return false;
+    }
+    return package->head_tensors.count == COUNT_OF(tensors) ||
+           fail(error, DECISOR_ERROR_MODEL, "%s: holds more than the ten tensors of the shared head",
+                package->head_file);
+}
+
+static void decision2_write_shared(Buffer *text, const Json *state, size_t *state_end)
+{
+    buffer_append_string(text, "Context:\n");
+    json_write_unquoted(text, state, JSON_CANONICAL);
+    *state_end = text->length;
+    buffer_append_string(text, "\n\nTask");
+}
+
+/* The option that the prompt shows in this place. */
+static size_t option_shown(const Question *question, size_t place)
+{
+    return question->true_first ? 1 - place : place;
+}
+
+static void option_write(Buffer *text, const Question *question, size_t index)
+{
+    const Option *option = &question->options[index];
+    buffer_append_string(text, "\n<option>\n{\"description\":");
+    if (question->type == QUESTION_NOUL && !option->description)
+        buffer_append_string(text, index ? "\"Yes\"" : "\"No\"");
+    else
+        json_write(text, option->description, JSON_CANONICAL);
+    buffer_append_string(text, ",\"key\":");
+    json_write_string(text, option->key);
+    buffer_append_string(text, "}\n</option>");
+}
+
+/* The question, each option and the ending are tokenized apart, as in training; joined, they give other ids. */
+static bool decision2_encode(const Family *family, const Question *question, TokenList *ids, TokenList *read_at,
+                             Error *error)
+{
+    Buffer text = {0};
+    buffer_printf(&text, " type: %s\nQuestion:\n", question_type_name(question->type));
+    json_write_unquoted(&text, question->instructions, JSON_CANONICAL);
+    buffer_append_string(&text, "\nOptions:");
+    bool ok = family_encode_buffer(family, &text, ids, error);
+    for (size_t place = 0; ok && place < question->option_count; place++) {
+        size_t before = ids->count;
+        option_write(&text, question, option_shown(question, place));
+        ok = family_encode_buffer(family, &text, ids, error) &&
+             (ids->count > before || fail(error, DECISOR_ERROR_MODEL, "tokenizer.json cannot spell an option")) &&
+             token_list_append(read_at, &(uint32_t){(uint32_t)ids->count - 1}, 1, error);
+    }
+    buffer_append_string(&text,
+                         "\n\nSelect the single option best supported by the context and instructions.\nDecision:");
+    ok = ok && family_encode_buffer(family, &text, ids, error);
+    buffer_free(&text);
+    return ok;
+}
+
+static void layer_norm(float *output, const float *input, const HeadSide *side, size_t width)
+{
+    double mean = 0;
+    double variance = 0;
+    for (size_t i = 0; i < width; i++)
+        mean += input[i];
+    mean /= (double)width;
+    for (size_t i = 0; i < width; i++)
+        variance += (input[i] - mean) * (input[i] - mean);
+    double factor = 1 / sqrt(variance / (double)width + 1e-5);
+    for (size_t i = 0; i < width; i++)
+        output[i] = (float)((input[i] - mean) * factor) * side->norm_weight[i] + side->norm_bias[i];
+}
+
+/* `output` is the bilinear projection, then the MLP's. */
+static void side_project(const Package *package, const HeadSide *side, const float *input, float *normed, float *output)
+{
+    size_t hidden = package->backbone.hidden;
+    layer_norm(normed, input, side, hidden);
+    for (size_t i = 0; i < package->head_width; i++) {
+        output[i] = dot_product(side->bilinear + i * hidden, normed, hidden);
+        output[package->head_width + i] = dot_product(side->mlp + i * hidden, normed, hidden);
+    }
+}
+
+static double logit_of(const Head *head, const float *option, const float *row_end, size_t width)
+{
+    double logit = dot_product(option, row_end, width) / sqrt((double)width);
+    for (size_t i = 0; i < width; i++) {
+        double x = option[width + i] + head->mlp_bias[i] + row_end[width + i];
+        logit += head->mlp_output[i] * x / 2 * (1 + erf(x / sqrt(2)));
+    }
+    return (float)logit;
+}
+
+static double decision2_read_out(const Family *family, Question *question, const float *const *hidden, float *scratch)
+{
+    const Package *package = family->package;
+    const Head *head = family->own;
+    size_t width = package->head_width;
+    float *option = scratch;
+    float *row_end = option + 2 * width;
+    float *normed = row_end + 2 * width;
+    char levels[24];
+    (void)snprintf(levels, sizeof levels, "%zu", question->option_count);
+    const Json *offsets = question->type == QUESTION_SCORE ? json_get(package->score_offsets, levels) : NULL;
+
+    side_project(package, &head->row_end, hidden[question->option_count], normed, row_end);
+    for (size_t place = 0; place < question->option_count; place++) {
+        double offset = 0;
+        json_to_double(offsets ? &offsets->items[place] : NULL, &offset);
+        side_project(package, &head->option, hidden[place], normed, option);
+        question->probabilities[option_shown(question, place)] = logit_of(head, option, row_end, width) + offset;
+    }
+    double temperature = 1;
+    json_to_double(json_get(package->temperatures, question_type_name(question->type)), &temperature);
+    return temperature;
+}
+
+const FamilyKind decision2_family = {.name = "decision2",
+                                     .is_calibrated = true,
+                                     .lead = "Context",
+                                     .open = decision2_open,
+                                     .load_weights = decision2_load_weights,
+                                     .write_shared = decision2_write_shared,
+                                     .encode = decision2_encode,
+                                     .read_out = decision2_read_out};

@@ -1,0 +1,87 @@
+/* A family of models: how a question becomes a row of tokens, and how hidden states become probabilities. */
+#ifndef DECISOR_FAMILY_FAMILY_H
+#define DECISOR_FAMILY_FAMILY_H
+
+#include "package/package.h"
+#include "protocol/request.h"
+#include "text/tokenizer.h"
+
+/* A question's tokens: the request's shared ones, then its own. A question with one option, or a fault, has none. */
+typedef struct {
+    const uint32_t *own_ids;
+    size_t length;           /* shared and own */
+    const uint32_t *read_at; /* the positions whose hidden state the family reads, in order; the last is the row's */
+    size_t read_count;
+} Row;
+
+typedef struct {
+    const uint32_t *shared_ids;
+    size_t shared_count;
+    Row *rows; /* one per question */
+} Prompts;
+
+typedef struct Family Family;
+
+typedef struct {
+    const char *name;
+    bool is_calibrated;
+
+    /* Every row starts with the tokens of this text, whatever its state. */
+    const char *lead;
+
+    /* Sets up what prompts need, then what reading out needs. */
+    bool (*open)(Family *family, Error *error);
+    bool (*load_weights)(Family *family, Error *error);
+
+    /* The prompt from its start to the end of the first word after the state. Both split patterns always cut after a
+     * word, so this text can be tokenized once for all questions. `state_end` is the offset where the state ends. */
+    void (*write_shared)(Buffer *text, const Json *state, size_t *state_end);
+    bool counts_state_once;
+
+    /* Appends the rest of the row's ids, and the read positions before the last, counted within those ids. */
+    bool (*encode)(const Family *family, const Question *question, TokenList *ids, TokenList *read_at, Error *error);
+
+    /* Fills the question's `probabilities` with logits, and returns their temperature. `hidden` has one row for each
+     * read position, and `scratch` has `scratch_floats`. */
+    double (*read_out)(const Family *family, Question *question, const float *const *hidden, float *scratch);
+} FamilyKind;
+
+struct Family {
+    const FamilyKind *kind;
+    Package *package;
+    Tokenizer tokenizer;
+    void *own; /* the kind's, in the package's arena */
+    size_t scratch_floats;
+};
+
+extern const FamilyKind decision2_family;
+extern const FamilyKind stock_family;
+
+bool family_open(Family *family, Package *package, Tokenizer tokenizer, Error *error);
+
+typedef struct {
+    size_t row_tokens;     /* a longer row becomes its question's fault */
+    size_t request_tokens; /* a longer request, counting its state once, is refused */
+    size_t spent_tokens;   /* toward request_tokens; the requests of a batch add up */
+} TokenBudget;
+
+/* Makes the rows, in the request's arena, and counts its usage. A question with one option is answered here. */
+bool family_encode(const Family *family, Request *request, TokenBudget *budget, Prompts *prompts, Error *error);
+
+/* Sets the question's probabilities, or its fault when the model's output is not finite. */
+void family_answer(const Family *family, Request *request, Question *question, const float *const *hidden,
+                   float *scratch);
+
+/* Appends the ids of the text in `buffer`, and empties it. */
+bool family_encode_buffer(const Family *family, Buffer *buffer, TokenList *ids, Error *error);
+
+/* In a fixed order, and independent of the instruction set. */
+float dot_product(const float *left, const float *right, size_t width);
+
+static inline uint32_t row_id(const Prompts *prompts, const Row *row, size_t position)
+{
+    return position < prompts->shared_count ? prompts->shared_ids[position]
+                                            : row->own_ids[position - prompts->shared_count];
+}
+
+#endif
