@@ -1,0 +1,105 @@
+/* What runs a backbone: a plan of tokens goes in, and the final hidden state of the tokens that are read comes out.
+ * A backend knows nothing of questions. Its functions are called by one thread at a time. */
+#ifndef DECISOR_BACKEND_BACKEND_H
+#define DECISOR_BACKEND_BACKEND_H
+
+#include "base/pool.h"
+#include "package/backbone.h"
+
+typedef enum { PRECISION_F32, PRECISION_Q8 } Precision;
+
+/* What a token is to its row. A token with a role is read. Tokens of one role look alike from row to row, so q8
+ * centres each role on its own mean. */
+typedef enum { ROLE_PLAIN, ROLE_OPTION_END, ROLE_ROW_END, ROLE_COUNT } Role;
+
+/* An id and a role. Rows share a token only where both agree. */
+typedef uint32_t Token;
+
+static inline Token token_with_role(uint32_t id, Role role)
+{
+    return id | (uint32_t)role << 24;
+}
+
+static inline uint32_t token_id(Token token)
+{
+    return token & 0xFFFFFF;
+}
+
+static inline Role token_role(Token token)
+{
+    return (Role)(token >> 24);
+}
+
+/* All that later tokens need of a row's first `length` tokens, at one precision. The memory belongs to the caller, is
+ * aligned to 64 bytes, starts zeroed, and has the size that prefix_bytes() gives. It holds no pointers. */
+typedef struct {
+    size_t length;
+    char *state;
+} Prefix;
+
+enum { NO_SLOT = -1 };
+
+/* Consecutive tokens of a plan that are consecutive in a row too. */
+typedef struct {
+    size_t first;    /* in the plan's tokens */
+    size_t count;    /* at least 1 */
+    size_t position; /* of its first token, in the row */
+
+    /* A root starts from the first `position` tokens of `prefix`, or from nothing. Any other run hangs from the
+     * latest run that ended at its position: the one just before it, unless `resume_slot` says otherwise. */
+    bool is_root;
+    const Prefix *prefix;
+    int resume_slot;
+    int keep_slot; /* where to keep the recurrent state after this run, for runs that branch off here later */
+    Prefix *save;  /* to be filled with the row up to this run's end, or NULL */
+} Run;
+
+/* A prefix tree, flattened depth first. So a backend only ever needs the keys and values of one row: a branch
+ * overwrites the positions from its start on, and finds its ancestors' below. */
+typedef struct {
+    const Token *tokens;
+    size_t token_count;
+    const Run *runs;
+    size_t run_count;
+    size_t slot_count;
+    size_t longest_row;
+    size_t read_count; /* of tokens with a role */
+} Plan;
+
+typedef struct Backend Backend;
+typedef struct Pass Pass;
+
+struct Backend {
+    const char *isa;
+
+    /* With recurrent layers, a prefix can only be continued from its end; otherwise from any of its positions. */
+    bool is_recurrent;
+
+    /* A pass allocates all that it needs when it begins, and is finished when it has taken all of its steps. Steps are
+     * short, and those of different passes may be interleaved. A pass can be ended at any time.
+     * `hidden` is [read_count][hidden], in plan order. It and the plan must outlive the pass. */
+    Pass *(*pass_begin)(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error);
+    double (*pass_step)(Pass *pass); /* returns the share that is done: exactly 1 when finished */
+    void (*pass_end)(Pass *pass);
+
+    size_t (*prefix_bytes)(const Backend *backend, Precision precision, size_t length);
+
+    /* q8 needs packed weights: one block without pointers, valid for one model, `isa` and `packer_version`.
+     * pack() fills zeroed memory from the statistics of `samples`. It also runs `lead`, whose one run saves a prefix:
+     * in FP32 arithmetic, but kept in the form that q8 passes take. */
+    unsigned packer_version;
+    size_t (*packed_bytes)(Backend *backend);
+    bool (*pack)(Backend *backend, const Plan *samples, const Plan *lead, char *packed, Progress progress,
+                 Error *error);
+    void (*use_packed)(Backend *backend, const char *packed);
+
+    void (*close)(Backend *backend);
+};
+
+/* `isa` is NULL for the best that the CPU has. The backbone and the pool must outlive the backend. */
+Backend *cpu_backend_open(const Backbone *backbone, const char *isa, Pool *pool, Error *error);
+
+/* The name of the instruction set that cpu_backend_open() would use. */
+const char *cpu_isa_choose(const char *isa, Error *error);
+
+#endif

@@ -1,0 +1,195 @@
+/* Causal attention over a prefix tree. The pages hold one row at a time, by position: each piece writes its keys and
+ * values over those of the branch before it, then attends to everything up to itself. */
+#include <math.h>
+
+#include "backend/cpu/cpu.h"
+
+typedef struct {
+    Pass *pass;
+    const Layer *layer;
+    const Block *block;
+    const Piece *piece;
+    size_t first_kept, kept_count; /* the piece's part of the block's kept tokens */
+    size_t queries_per_task;
+} PieceJob;
+
+static size_t head_bytes(const Cpu *cpu, const AttentionKernels *attention)
+{
+    return cpu->head_width * 2 * PAGE_KEYS * attention->element_bytes;
+}
+
+size_t attention_page_bytes(const Cpu *cpu, const AttentionKernels *attention)
+{
+    return cpu->backbone->key_heads * head_bytes(cpu, attention);
+}
+
+/* Frequencies and angles are rounded to FP32, as the reference's are: in double they drift from it at long lengths. */
+bool attention_extend_turns(Cpu *cpu, size_t positions, Error *error)
+{
+    size_t width = cpu->backbone->rotated_width;
+    size_t known = cpu->turns.length / (width * sizeof(float));
+    if (positions <= known)
+        return true;
+    float *turns = buffer_extend(&cpu->turns, (positions - known) * width * sizeof(float));
+    cpu->turns.failed = false; /* what it held is intact, and serves shorter rows */
+    if (!turns)
+        return fail_memory(error);
+    for (size_t i = 0; i < width / 2; i++) {
+        float frequency = 1 / powf(cpu->backbone->rope_theta, (float)(2 * i) / (float)width);
+        for (size_t position = known; position < positions; position++) {
+            float *row = turns + (position - known) * width;
+            row[i] = cosf((float)position * frequency);
+            row[width / 2 + i] = sinf((float)position * frequency);
+        }
+    }
+    return true;
+}
+
+static void head_prepare(const Cpu *cpu, float *output, const float *input, const float *norm, size_t position)
+{
+    const Backbone *backbone = cpu->backbone;
+    if (norm)
+        rms_norm(cpu, output, input, norm, backbone->head_width);
+    else
+        memcpy(output, input, backbone->head_width * sizeof *input);
+    const float *turns = (const void *)cpu->turns.data;
+    cpu->kernels.rope(output, turns + position * backbone->rotated_width, backbone->rotated_width / 2);
+}
+
+/* Whole pages of a saved prefix are read where they lie; the page in which the row goes on is copied. */
+static void pages_start(Pass *pass, const Run *root)
+{
+    size_t page_bytes = attention_page_bytes(pass->cpu, pass->attention);
+    size_t whole = root->position / PAGE_KEYS;
+    char *saved = root->prefix ? prefix_of_layer(pass, root->prefix) : NULL;
+    for (size_t i = 0; i < divide_up(pass->plan->longest_row, PAGE_KEYS); i++)
+        pass->pages[i] = (saved && i < whole ? saved : pass->own_pages) + i * page_bytes;
+    if (saved && root->position % PAGE_KEYS != 0)
+        memcpy(pass->pages[whole], saved + whole * page_bytes, page_bytes);
+}
+
+static void page_save_task(void *context, size_t page, size_t thread)
+{
+    (void)thread;
+    const PieceJob *job = context;
+    size_t page_bytes = attention_page_bytes(job->pass->cpu, job->pass->attention);
+    memcpy(prefix_of_layer(job->pass, job->piece->run->save) + page * page_bytes, job->pass->pages[page], page_bytes);
+}
+
+static size_t pages_touched(const Piece *piece)
+{
+    return divide_up(piece->position + piece->count, PAGE_KEYS) - piece->position / PAGE_KEYS;
+}
+
+/* An item is one head's part of one page. */
+static void store_task(void *context, size_t item, size_t thread)
+{
+    const PieceJob *job = context;
+    const Pass *pass = job->pass;
+    const Cpu *cpu = pass->cpu;
+    const Piece *piece = job->piece;
+    const Workspace *workspace = &cpu->workspaces[thread];
+    const size_t *starts = job->layer->projections[PROJECTION_MIXER_IN].starts;
+    size_t width = cpu->backbone->head_width;
+    size_t head = item / pages_touched(piece);
+    size_t page = piece->position / PAGE_KEYS + item % pages_touched(piece);
+    size_t end = size_min(piece->position + piece->count, (page + 1) * PAGE_KEYS);
+    for (size_t position = size_max(piece->position, page * PAGE_KEYS); position < end; position++) {
+        const float *row = row_at(cpu->projected, piece->row + position - piece->position) + head * width;
+        head_prepare(cpu, workspace->key, row + starts[PART_KEY], job->layer->weights->attention.key_norm, position);
+        memcpy(workspace->value, row + starts[PART_VALUE], width * sizeof *row);
+        pass->attention->store(pass->pages[page] + head * head_bytes(cpu, pass->attention), position % PAGE_KEYS,
+                               workspace->key, workspace->value, cpu->head_width);
+    }
+}
+
+static const float *query_at(const PieceJob *job, size_t kept, size_t head)
+{
+    const Cpu *cpu = job->pass->cpu;
+    size_t head_stride = cpu->backbone->head_width << cpu->backbone->gated_attention;
+    return row_at(cpu->projected, kept) + job->layer->projections[PROJECTION_MIXER_IN].starts[PART_QUERY] +
+           head * head_stride;
+}
+
+/* An item is a stretch of the queries of one key head, taken token by token and within a token head by head. Later
+ * stretches see more keys, so they go first. */
+static void attend_task(void *context, size_t item, size_t thread)
+{
+    const PieceJob *job = context;
+    const Pass *pass = job->pass;
+    const Cpu *cpu = pass->cpu;
+    const Workspace *workspace = &cpu->workspaces[thread];
+    size_t width = cpu->backbone->head_width;
+    size_t group = cpu->backbone->query_heads / cpu->backbone->key_heads;
+    size_t stretches = divide_up(job->kept_count * group, job->queries_per_task);
+    size_t key_head = item / stretches;
+    size_t first = (stretches - 1 - item % stretches) * job->queries_per_task;
+    size_t count = size_min(job->queries_per_task, job->kept_count * group - first);
+
+    uint32_t visible[MAX_QUERIES];
+    float to_exponent = 1.44269504F / sqrtf((float)width);
+    for (size_t q = 0; q < count; q++) {
+        size_t kept = job->first_kept + (first + q) / group;
+        size_t position = job->piece->position + job->block->kept_rows[kept] - job->piece->row;
+        float *query = workspace->queries + q * cpu->head_width;
+        head_prepare(cpu, query, query_at(job, kept, key_head * group + (first + q) % group),
+                     job->layer->weights->attention.query_norm, position);
+        cpu->kernels.scale(query, query, to_exponent, NULL, width);
+        visible[q] = (uint32_t)position + 1;
+    }
+    pass->attention->attend(&(AttendJob){count, cpu->head_width, workspace->queries, visible, pass->pages,
+                                         key_head * head_bytes(cpu, pass->attention), workspace->outputs,
+                                         workspace->attend});
+    for (size_t q = 0; q < count; q++) {
+        size_t kept = job->first_kept + (first + q) / group;
+        size_t head = key_head * group + (first + q) % group;
+        float *output = workspace->outputs + q * cpu->head_width;
+        if (cpu->backbone->gated_attention)
+            cpu->kernels.gate(output, query_at(job, kept, head) + width, false, width);
+        memcpy(row_at(cpu->attended, kept) + head * width, output, width * sizeof *output);
+    }
+}
+
+static void piece_attend(PieceJob *job)
+{
+    const Cpu *cpu = job->pass->cpu;
+    const Piece *piece = job->piece;
+    size_t key_heads = cpu->backbone->key_heads;
+    if (piece->starts_run && piece->run->is_root)
+        pages_start(job->pass, piece->run);
+    pool_run(cpu->pool, key_heads * pages_touched(piece), store_task, job);
+    if (piece->ends_run && piece->run->save)
+        pool_run(cpu->pool, divide_up(piece->run->save->length, PAGE_KEYS), page_save_task, job);
+
+    /* Long stretches read the keys fewer times; short ones keep more threads busy. */
+    size_t queries = job->kept_count * (cpu->backbone->query_heads / key_heads);
+    job->queries_per_task = MAX_QUERIES;
+    while (job->queries_per_task > QUERY_TILE &&
+           key_heads * divide_up(queries, job->queries_per_task) < 2 * pool_threads(cpu->pool))
+        job->queries_per_task /= 2;
+    pool_run(cpu->pool, key_heads * divide_up(queries, job->queries_per_task), attend_task, job);
+}
+
+void attention_forward(Pass *pass, Layer *layer, const Block *block)
+{
+    const Cpu *cpu = pass->cpu;
+    Projection *inward = &layer->projections[PROJECTION_MIXER_IN];
+    if (block->kept.count == block->all.count) {
+        project(pass, inward, block->all, block->all.residual, cpu->projected);
+    } else {
+        size_t query_panel = inward->starts[PART_QUERY] / PANEL;
+        project_panels(pass, inward, block->all, block->all.residual, cpu->projected, 0, query_panel);
+        block_compact(block, block->all.residual);
+        project_panels(pass, inward, block->kept, block->kept.residual, cpu->projected, query_panel, inward->panels);
+    }
+    PieceJob job = {.pass = pass, .layer = layer, .block = block};
+    for (job.piece = block->pieces; job.piece < block->pieces + block->piece_count; job.piece++) {
+        job.first_kept += job.kept_count;
+        job.kept_count = 0;
+        while (job.first_kept + job.kept_count < block->kept.count &&
+               block->kept_rows[job.first_kept + job.kept_count] < job.piece->row + job.piece->count)
+            job.kept_count++;
+        piece_attend(&job);
+    }
+    project(pass, &layer->projections[PROJECTION_MIXER_OUT], block->kept, cpu->attended, block->kept.residual);
+}

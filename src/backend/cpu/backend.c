@@ -1,0 +1,137 @@
+/* Sets the CPU backend up: groups a backbone's matrices into projections, and sizes the scratch that passes share. */
+#include <stdlib.h>
+
+#include "backend/cpu/cpu.h"
+
+/* Raise it whenever packed weights or saved prefixes would come out differently: it is part of their key. */
+enum { PACKER_VERSION = 1 };
+
+static void layer_init(Layer *layer, const LayerWeights *weights)
+{
+    const AttentionWeights *attention = &weights->attention;
+    const DeltaWeights *delta = &weights->delta;
+    Projection *projections = layer->projections;
+    layer->weights = weights;
+    if (weights->mixer == MIXER_ATTENTION) {
+        projection_init(&projections[PROJECTION_MIXER_IN], weights->mixer_norm, EDGE_STORE,
+                        (const Tensor *[MAX_PARTS]){attention->key, attention->value, attention->query});
+    } else {
+        projection_init(&projections[PROJECTION_MIXER_IN], weights->mixer_norm, EDGE_STORE,
+                        (const Tensor *[MAX_PARTS]){delta->mixed, delta->gate});
+        projection_init(&layer->rates, weights->mixer_norm, EDGE_STORE,
+                        (const Tensor *[MAX_PARTS]){delta->decay, delta->strength});
+    }
+    projection_init(&projections[PROJECTION_MIXER_OUT], NULL, EDGE_ADD,
+                    (const Tensor *[MAX_PARTS]){weights->mixer_output});
+    projection_init(&projections[PROJECTION_GATE_UP], weights->mlp_norm, EDGE_SWIGLU,
+                    (const Tensor *[MAX_PARTS]){weights->gate, weights->up});
+    projection_init(&projections[PROJECTION_DOWN], NULL, EDGE_ADD, (const Tensor *[MAX_PARTS]){weights->down});
+}
+
+static Rows block_rows_add(Layout *layout, size_t width)
+{
+    return (Rows){layout_array(layout, float, row_stride(width) * BLOCK_TOKENS), row_stride(width)};
+}
+
+static void workspace_lay_out(const Cpu *cpu, Workspace *workspace, Layout *layout)
+{
+    const DeltaShape *delta = &cpu->backbone->delta;
+    workspace->row = layout_array(layout, float, cpu->widest);
+    workspace->work = layout_array(layout, float, cpu->widest);
+    workspace->panel = layout_array(layout, float, cpu->widest *PANEL);
+    workspace->sums = layout_array(layout, int32_t, (size_t)BLOCK_TOKENS * PANEL);
+    workspace->queries = layout_array(layout, float, cpu->head_width *MAX_QUERIES);
+    workspace->outputs = layout_array(layout, float, cpu->head_width *MAX_QUERIES);
+    workspace->attend = layout_array(layout, float, attend_scratch_floats(cpu->head_width));
+    workspace->key = layout_array(layout, float, cpu->head_width);
+    workspace->value = layout_array(layout, float, cpu->head_width);
+    workspace->delta_queries = layout_array(layout, float, delta->key_width *DELTA_TOKENS);
+    workspace->delta_keys = layout_array(layout, float, delta->key_width *DELTA_TOKENS);
+    workspace->delta_values = layout_array(layout, float, round_up(delta->value_width, STATE_STEP) * DELTA_TOKENS);
+}
+
+/* No two projections of different widths read the same rows, so their padding stays zero. */
+static size_t scratch_lay_out(Cpu *cpu)
+{
+    const Backbone *backbone = cpu->backbone;
+    size_t most_panels = 0;
+    for (size_t i = 0; i < backbone->layer_count; i++) {
+        const Projection *projections = cpu->layers[i].projections;
+        most_panels = size_max(most_panels, projections[PROJECTION_MIXER_IN].panels);
+        for (size_t j = 0; j < PROJECTIONS_PACKED; j++)
+            cpu->widest = size_max(cpu->widest, projections[j].width);
+    }
+    Layout layout = {cpu->scratch.data, 0};
+    cpu->normed = block_rows_add(&layout, backbone->hidden);
+    cpu->projected = block_rows_add(&layout, most_panels * PANEL);
+    cpu->rates = block_rows_add(&layout, 2 * round_up(backbone->delta.value_heads, PANEL));
+    cpu->attended = block_rows_add(&layout, backbone->query_heads * backbone->head_width);
+    cpu->recalled = block_rows_add(&layout, backbone->delta.value_heads * backbone->delta.value_width);
+    cpu->gated = block_rows_add(&layout, backbone->intermediate);
+    cpu->quantized = layout_array(&layout, int8_t, cpu->widest * BLOCK_TOKENS);
+    cpu->scales = layout_array(&layout, float, BLOCK_TOKENS);
+    cpu->bias_starts = layout_array(&layout, uint32_t, BLOCK_TOKENS);
+    for (size_t i = 0; i < pool_threads(cpu->pool); i++)
+        workspace_lay_out(cpu, &cpu->workspaces[i], &layout);
+    return layout.size;
+}
+
+static bool cpu_init(Cpu *cpu, const char *isa, Error *error)
+{
+    const Backbone *backbone = cpu->backbone;
+    cpu->layers = arena_array(&cpu->arena, Layer, backbone->layer_count);
+    cpu->workspaces = arena_array(&cpu->arena, Workspace, pool_threads(cpu->pool));
+    if (!cpu->layers || !cpu->workspaces)
+        return fail_memory(error);
+    if (!kernels_choose(&cpu->kernels, isa, error))
+        return false;
+    cpu->interface.isa = cpu->kernels.name;
+    cpu->head_width = round_up(backbone->head_width, HEAD_STEP);
+    for (size_t i = 0; i < backbone->layer_count; i++) {
+        layer_init(&cpu->layers[i], &backbone->layers[i]);
+        cpu->interface.is_recurrent |= backbone->layers[i].mixer == MIXER_DELTA;
+    }
+    if (!region_allocate(&cpu->scratch, scratch_lay_out(cpu), "run this model", error))
+        return false;
+    scratch_lay_out(cpu);
+    return true;
+}
+
+static void cpu_close(Backend *backend)
+{
+    Cpu *cpu = (Cpu *)backend;
+    region_free(&cpu->scratch);
+    buffer_free(&cpu->turns);
+    arena_free(&cpu->arena);
+    free(cpu);
+}
+
+Backend *cpu_backend_open(const Backbone *backbone, const char *isa, Pool *pool, Error *error)
+{
+    Cpu *cpu = calloc(1, sizeof *cpu);
+    if (!cpu) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    cpu->interface = (Backend){.pass_begin = cpu_pass_begin,
+                               .pass_step = cpu_pass_step,
+                               .pass_end = cpu_pass_end,
+                               .prefix_bytes = cpu_prefix_bytes,
+                               .packer_version = PACKER_VERSION,
+                               .packed_bytes = cpu_packed_bytes,
+                               .pack = cpu_pack,
+                               .use_packed = cpu_use_packed,
+                               .close = cpu_close};
+    cpu->backbone = backbone;
+    cpu->pool = pool;
+    if (cpu_init(cpu, isa, error))
+        return &cpu->interface;
+    cpu_close(&cpu->interface);
+    return NULL;
+}
+
+const char *cpu_isa_choose(const char *isa, Error *error)
+{
+    Kernels kernels;
+    return kernels_choose(&kernels, isa, error) ? kernels.name : NULL;
+}

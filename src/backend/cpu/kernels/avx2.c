@@ -1,0 +1,63 @@
+/* AVX2 with FMA.
+ *
+ * The int8 product works in tiles of 4 tokens by 16 outputs. vpmaddubsw multiplies unsigned by signed bytes and adds
+ * pairs with silent saturation. Giving it |weight| and the activation with the weight's sign keeps a pair within
+ * 2 * 127 * 127, so nothing saturates and the sums are exact. */
+#include "backend/cpu/kernels/vector_avx2.h"
+
+#include "backend/cpu/kernels/vector_rows.h"
+#include "backend/cpu/kernels/vector_tiles.h"
+
+enum { TOKENS = 4 };
+
+static inline __m256i quads_multiply(__m256i inputs, __m256i weights, __m256i magnitudes)
+{
+    __m256i pairs = _mm256_maddubs_epi16(magnitudes, _mm256_sign_epi8(inputs, weights));
+    return _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}
+
+static void integer_tile(const int8_t *inputs, const int8_t *weights, size_t width, Lookahead *lookahead,
+                         int32_t *output)
+{
+    __m256i sums[TOKENS][2] = {0};
+    for (size_t start = 0; start < width; start += CHUNK, inputs += TILE_BYTES) {
+        lookahead_step(lookahead);
+#pragma GCC unroll 1
+        for (size_t i = 0; i < CHUNK; i += 4, weights += 64) {
+            __m256i low = _mm256_load_si256((const void *)weights);
+            __m256i high = _mm256_load_si256((const void *)(weights + 32));
+            __m256i low_magnitudes = _mm256_abs_epi8(low);
+            __m256i high_magnitudes = _mm256_abs_epi8(high);
+            UNROLLED
+            for (size_t t = 0; t < TOKENS; t++) {
+                __m256i x = _mm256_broadcastd_epi32(_mm_loadu_si32(inputs + t * CHUNK + i));
+                sums[t][0] = _mm256_add_epi32(sums[t][0], quads_multiply(x, low, low_magnitudes));
+                sums[t][1] = _mm256_add_epi32(sums[t][1], quads_multiply(x, high, high_magnitudes));
+            }
+        }
+    }
+    UNROLLED
+    for (size_t t = 0; t < TOKENS; t++) {
+        _mm256_storeu_si256((void *)(output + t * PANEL), sums[t][0]);
+        _mm256_storeu_si256((void *)(output + t * PANEL + LANES), sums[t][1]);
+    }
+}
+
+static void integer_product(const IntegerProduct *job)
+{
+    size_t width = job->width;
+    Lookahead lookahead = lookahead_start(job, 2 * divide_up(job->tokens, TOKENS) * (width / CHUNK));
+    for (size_t half = 0; half < PANEL; half += PANEL / 2)
+        for (size_t first = 0; first < job->tokens; first += TOKENS)
+            integer_tile(job->inputs + activation_offset(first, width), job->weights + half * width, width, &lookahead,
+                         job->scratch + first * PANEL + half);
+    for (size_t t = 0; t < job->tokens; t++)
+        sums_write(job, t, job->scratch + t * PANEL);
+}
+
+void kernels_fill_avx2(Kernels *kernels)
+{
+    row_kernels_fill(kernels);
+    tile_kernels_fill(kernels);
+    kernels->integer_product = integer_product;
+}

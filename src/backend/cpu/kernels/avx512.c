@@ -1,0 +1,72 @@
+/* AVX-512 with VNNI.
+ *
+ * The int8 product works in tiles of 8 tokens by 32 outputs. vpdpbusd wants one side unsigned, so activations are
+ * stored plus 128, and each sum starts at -128 times the sum of its weights. */
+#include "backend/cpu/kernels/vector_avx512.h"
+
+#include "backend/cpu/kernels/vector_rows.h"
+#include "backend/cpu/kernels/vector_tiles.h"
+
+enum { TOKENS = 8 };
+
+/* With the intrinsic, GCC 12 copies every sum to another register and back in each round. */
+static inline __m512i quads_add(__m512i sums, __m512i inputs, __m512i weights)
+{
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+    return sums;
+}
+
+static void integer_tile(const IntegerProduct *job, size_t first, Lookahead *lookahead)
+{
+    size_t width = job->width;
+    const int8_t *inputs = job->inputs + activation_offset(first, width);
+    const int8_t *weights = job->weights;
+    __m512i sums[TOKENS][2];
+    UNROLLED
+    for (size_t half = 0; half < 2; half++) {
+        __m512i weight_sums = _mm512_loadu_si512(job->weight_sums + half * LANES);
+        UNROLLED
+        for (size_t t = 0; t < TOKENS; t++)
+            sums[t][half] = _mm512_mullo_epi32(weight_sums, _mm512_set1_epi32(-128));
+    }
+    for (size_t start = 0; start < width; start += CHUNK, inputs += TILE_BYTES) {
+        lookahead_step(lookahead);
+#pragma GCC unroll 2
+        for (size_t i = 0; i < CHUNK; i += 4, weights += 64) {
+            __m512i low = _mm512_load_si512(weights);
+            __m512i high = _mm512_load_si512(weights + LANES * width);
+            UNROLLED
+            for (size_t t = 0; t < TOKENS; t++) {
+                __m512i x = _mm512_broadcastd_epi32(_mm_loadu_si32(inputs + t * CHUNK + i));
+                sums[t][0] = quads_add(sums[t][0], x, low);
+                sums[t][1] = quads_add(sums[t][1], x, high);
+            }
+        }
+    }
+    UNROLLED
+    for (size_t t = 0; t < TOKENS; t++) {
+        _mm512_storeu_si512(job->scratch + t * PANEL, sums[t][0]);
+        _mm512_storeu_si512(job->scratch + t * PANEL + LANES, sums[t][1]);
+    }
+}
+
+static void integer_product(const IntegerProduct *job)
+{
+    Lookahead lookahead = lookahead_start(job, divide_up(job->tokens, TOKENS) * (job->width / CHUNK));
+    for (size_t first = 0; first < job->tokens; first += TOKENS) {
+        size_t tokens = size_min(TOKENS, job->tokens - first);
+        for (size_t t = 0; t < tokens; t++)
+            outlet_prefetch(&job->outlet, first + t);
+        integer_tile(job, first, &lookahead);
+        for (size_t t = 0; t < tokens; t++)
+            sums_write(job, first + t, job->scratch + t * PANEL);
+    }
+}
+
+void kernels_fill_avx512(Kernels *kernels)
+{
+    row_kernels_fill(kernels);
+    tile_kernels_fill(kernels);
+    kernels->integer_product = integer_product;
+    kernels->activation_flip = 0x80;
+}

@@ -1,0 +1,156 @@
+/* The arithmetic of a pass, as one table per instruction set. scalar.c is the specification of every entry.
+ *
+ * One rule makes answers repeatable: a token's result never depends on how many tokens are in the call, on which they
+ * are, or on where it stands among them. Every sum runs in an order that only its own row decides. */
+#ifndef DECISOR_BACKEND_CPU_KERNELS_H
+#define DECISOR_BACKEND_CPU_KERNELS_H
+
+#include "base/arena.h"
+
+enum {
+    PANEL = 32,       /* outputs that one product call gives */
+    CHUNK = 64,       /* a product's inputs are padded with zeros to a multiple of this */
+    TILE_TOKENS = 16, /* tokens in a tile of quantized activations */
+    TILE_BYTES = TILE_TOKENS * CHUNK,
+    BLOCK_TOKENS = 512, /* the most tokens in one product call */
+
+    PAGE_KEYS = 64,    /* positions in a page of keys and values */
+    SPAN_KEYS = 256,   /* positions that softmax takes in at a time, counted from position 0 */
+    HEAD_STEP = 32,    /* attention heads are padded with zeros to a multiple of this */
+    QUERY_TILE = 32,   /* queries whose scores are held at a time */
+    MAX_QUERIES = 128, /* in one attend call */
+
+    STATE_STEP = 64 /* DeltaNet values are padded with zeros to a multiple of this */
+};
+
+/* What happens to a product's results on their way out. With EDGE_SWIGLU a panel is 16 gates and then 16 ups, and gives
+ * 16 values. */
+typedef enum { EDGE_STORE, EDGE_ADD, EDGE_SWIGLU } Edge;
+
+typedef struct {
+    Edge edge;
+    float *data; /* the panel's first result for the first token */
+    size_t stride;
+} Outlet;
+
+typedef struct {
+    size_t tokens, width;
+    const float *inputs; /* [tokens][stride] */
+    size_t stride;
+    const float *weights; /* [width][PANEL] */
+    Outlet outlet;
+} FloatProduct;
+
+/* Activations lie in tiles: [tokens / 16][width / 64][16][64], with room for a multiple of 32 tokens. Weights lie as
+ * [2 halves][width / 4][16 outputs][4 inputs], which is what VNNI and AMX multiply. Both are in -127 to 127, so a sum
+ * is exact in 32 bits, and the same on every instruction set. */
+typedef struct {
+    size_t tokens, width;
+    const int8_t *inputs;
+    const float *input_scales;   /* [tokens] */
+    const uint32_t *bias_starts; /* [tokens]: where in `biases` the token's own are */
+    const int8_t *weights;
+    const int8_t *next_weights; /* the panel that is likely to come next, for prefetching; never NULL */
+    const float *weight_scales; /* [PANEL] */
+    const int32_t *weight_sums; /* [PANEL] */
+    const float *biases;
+    int32_t *scratch; /* [BLOCK_TOKENS][PANEL] */
+    Outlet outlet;
+} IntegerProduct;
+
+/* One row on its way to int8: (values - centre) * balance, then an unnormalised Hadamard transform in blocks. */
+typedef struct {
+    size_t width, block; /* `block` is a power of two, at least CHUNK, that divides `width` */
+    const float *centre;
+    const float *balance;
+    uint8_t flip; /* is XORed into every byte */
+} Rotation;
+
+/* Queries of the heads that share one key head. */
+typedef struct {
+    size_t count, width;
+    const float *queries;    /* [MAX_QUERIES][width], scaled so that a score is a base-2 exponent */
+    const uint32_t *visible; /* [count], never decreasing: a query sees that many positions from 0 on */
+    char *const *pages;
+    size_t head_offset; /* of this key head, within a page */
+    float *outputs;     /* [MAX_QUERIES][width] */
+    float *scratch;     /* attend_scratch_floats(width) */
+} AttendJob;
+
+static inline size_t attend_scratch_floats(size_t width)
+{
+    return (size_t)QUERY_TILE * SPAN_KEYS * 2 + MAX_QUERIES * width;
+}
+
+/* A head's part of a page holds 2 * PAGE_KEYS * width elements in a layout of the kernels' choice. Slots that a query
+ * does not see may hold anything finite. */
+typedef struct {
+    size_t element_bytes;
+    void (*store)(char *page, size_t slot, const float *key, const float *value, size_t width);
+    void (*attend)(const AttendJob *job);
+} AttentionKernels;
+
+/* One DeltaNet head over consecutive tokens. Per token: S *= decay; S += key (strength (value - S'key))';
+ * and the value is replaced by S'query. */
+typedef struct {
+    size_t tokens, key_width, value_width;
+    const float *queries; /* [tokens][key_width] */
+    const float *keys;    /* [tokens][key_width] */
+    float *values;        /* [tokens][value_width] */
+    const float *decays, *strengths;
+    float *state; /* [value_width / STATE_STEP][key_width][STATE_STEP] */
+} Recurrence;
+
+/* Unless padding is mentioned, widths are arbitrary, and an output may be the same array as an input. */
+typedef struct {
+    const char *name;
+
+    float (*sum_squares)(const float *values, size_t width);
+
+    /* output = input * factor * weights; `weights` may be NULL. */
+    void (*scale)(float *output, const float *input, float factor, const float *weights, size_t width);
+
+    /* Turns the pairs (i, i + half) by the angles whose cosines, then sines, are in `turns`. */
+    void (*rope)(float *values, const float *turns, size_t half);
+
+    /* values *= sigmoid(gates), and times the gates themselves too if `silu`. */
+    void (*gate)(float *values, const float *gates, bool silu, size_t width);
+
+    /* output = silu(sum over n of taps[n * tap_stride] * rows[n]). */
+    void (*convolve)(float *output, const float *const rows[4], const float *taps, size_t tap_stride, size_t width);
+    void (*recur)(const Recurrence *job);
+
+    /* Writes CHUNK bytes every `chunk_stride` bytes, and returns their scale. `work` is [width]. */
+    float (*quantize)(const Rotation *rotation, const float *values, float *work, int8_t *output, size_t chunk_stride);
+    uint8_t activation_flip; /* 0x80 where the product wants activations plus 128, unsigned */
+
+    void (*float_product)(const FloatProduct *job);
+    void (*integer_product)(const IntegerProduct *job);
+
+    AttentionKernels exact_attention; /* for f32 */
+    AttentionKernels fast_attention;  /* for q8 */
+} Kernels;
+
+/* Fills the table for the named instruction set, or with NULL for the best one that the CPU has. */
+bool kernels_choose(Kernels *kernels, const char *name, Error *error);
+
+/* The names that this build knows, worst first; NULL past the end. */
+const char *kernels_name(size_t index);
+
+/* Each level fills in what it does better than the one before it. */
+void kernels_fill_scalar(Kernels *kernels);
+void kernels_fill_avx2(Kernels *kernels);
+void kernels_fill_avx512(Kernels *kernels);
+void kernels_fill_amx(Kernels *kernels);
+
+static inline size_t activation_offset(size_t token, size_t width)
+{
+    return token / TILE_TOKENS * TILE_TOKENS * width + token % TILE_TOKENS * CHUNK;
+}
+
+static inline size_t weight_offset(size_t output, size_t input, size_t width)
+{
+    return output / 16 * 16 * width + input / 4 * 64 + output % 16 * 4 + input % 4;
+}
+
+#endif

@@ -1,0 +1,220 @@
+/* Every kernel in plain C: the specification of the tuned ones, and what runs where there are none. Inner loops go
+ * across outputs, so that a compiler can vectorise them without reordering a sum. */
+#include <math.h>
+
+#include "backend/cpu/kernels/kernels.h"
+
+static float sigmoid(float x)
+{
+    return 1 / (1 + expf(-x));
+}
+
+static float sum_squares(const float *values, size_t width)
+{
+    double sum = 0;
+    for (size_t i = 0; i < width; i++)
+        sum += (double)values[i] * values[i];
+    return (float)sum;
+}
+
+static void scale(float *output, const float *input, float factor, const float *weights, size_t width)
+{
+    for (size_t i = 0; i < width; i++)
+        output[i] = input[i] * factor * (weights ? weights[i] : 1);
+}
+
+static void rope(float *values, const float *turns, size_t half)
+{
+    for (size_t i = 0; i < half; i++) {
+        float x = values[i];
+        float y = values[i + half];
+        values[i] = x * turns[i] - y * turns[i + half];
+        values[i + half] = y * turns[i] + x * turns[i + half];
+    }
+}
+
+static void gate(float *values, const float *gates, bool silu, size_t width)
+{
+    for (size_t i = 0; i < width; i++)
+        values[i] *= sigmoid(gates[i]) * (silu ? gates[i] : 1);
+}
+
+static void convolve(float *output, const float *const rows[4], const float *taps, size_t tap_stride, size_t width)
+{
+    for (size_t i = 0; i < width; i++) {
+        float sum = 0;
+        for (size_t n = 0; n < 4; n++)
+            sum += taps[n * tap_stride + i] * rows[n][i];
+        output[i] = sum * sigmoid(sum);
+    }
+}
+
+static void recur_token(const Recurrence *job, size_t t, float *state, float *values)
+{
+    const float *key = job->keys + t * job->key_width;
+    const float *query = job->queries + t * job->key_width;
+    float change[STATE_STEP] = {0};
+    float output[STATE_STEP] = {0};
+    for (size_t i = 0; i < job->key_width; i++)
+        for (size_t j = 0; j < STATE_STEP; j++)
+            change[j] += key[i] * state[i * STATE_STEP + j];
+    for (size_t j = 0; j < STATE_STEP; j++)
+        change[j] = job->strengths[t] * (values[j] - job->decays[t] * change[j]);
+    for (size_t i = 0; i < job->key_width; i++) {
+        for (size_t j = 0; j < STATE_STEP; j++) {
+            state[i * STATE_STEP + j] = job->decays[t] * state[i * STATE_STEP + j] + key[i] * change[j];
+            output[j] += query[i] * state[i * STATE_STEP + j];
+        }
+    }
+    memcpy(values, output, sizeof output);
+}
+
+static void recur(const Recurrence *job)
+{
+    for (size_t column = 0; column < job->value_width; column += STATE_STEP)
+        for (size_t t = 0; t < job->tokens; t++)
+            recur_token(job, t, job->state + column * job->key_width, job->values + t * job->value_width + column);
+}
+
+static float quantize(const Rotation *rotation, const float *values, float *work, int8_t *output, size_t chunk_stride)
+{
+    size_t width = rotation->width;
+    for (size_t i = 0; i < width; i++)
+        work[i] = (values[i] - rotation->centre[i]) * rotation->balance[i];
+    for (size_t gap = 1; gap < rotation->block; gap *= 2) {
+        for (size_t start = 0; start < width; start += 2 * gap) {
+            for (size_t i = start; i < start + gap; i++) {
+                float x = work[i];
+                work[i] = x + work[i + gap];
+                work[i + gap] = x - work[i + gap];
+            }
+        }
+    }
+    /* A value that is not finite spreads over its block, and must reach the scale so that the answer is refused. */
+    float largest = 1e-30F;
+    for (size_t i = 0; i < width; i++)
+        if (fabsf(work[i]) > largest || isnan(work[i]))
+            largest = fabsf(work[i]);
+    float factor = 127 / largest;
+    for (size_t i = 0; i < width; i++) {
+        long level = isfinite(largest) ? lrintf(work[i] * factor) : 0;
+        output[i / CHUNK * chunk_stride + i % CHUNK] = (int8_t)((uint8_t)level ^ rotation->flip);
+    }
+    return largest / 127;
+}
+
+static void results_write(const Outlet *outlet, size_t token, const float results[PANEL])
+{
+    float *output = outlet->data + token * outlet->stride;
+    if (outlet->edge == EDGE_SWIGLU) {
+        for (size_t j = 0; j < PANEL / 2; j++)
+            output[j] = results[j] * sigmoid(results[j]) * results[j + PANEL / 2];
+    } else {
+        for (size_t j = 0; j < PANEL; j++)
+            output[j] = results[j] + (outlet->edge == EDGE_ADD ? output[j] : 0);
+    }
+}
+
+static void float_product(const FloatProduct *job)
+{
+    for (size_t t = 0; t < job->tokens; t++) {
+        float totals[PANEL] = {0};
+        for (size_t start = 0; start < job->width; start += CHUNK) {
+            float sums[PANEL] = {0};
+            for (size_t i = start; i < start + CHUNK; i++)
+                for (size_t j = 0; j < PANEL; j++)
+                    sums[j] += job->inputs[t * job->stride + i] * job->weights[i * PANEL + j];
+            for (size_t j = 0; j < PANEL; j++)
+                totals[j] += sums[j];
+        }
+        results_write(&job->outlet, t, totals);
+    }
+}
+
+/* Gathers each output's weights into a row first: plain dot products are what compilers vectorise well. */
+static void integer_product(const IntegerProduct *job)
+{
+    memset(job->scratch, 0, job->tokens * PANEL * sizeof *job->scratch);
+    for (size_t start = 0; start < job->width; start += CHUNK) {
+        int16_t weights[PANEL][CHUNK];
+        for (size_t j = 0; j < PANEL; j++)
+            for (size_t i = 0; i < CHUNK; i++)
+                weights[j][i] = (int16_t)job->weights[weight_offset(j, start + i, job->width)];
+        for (size_t t = 0; t < job->tokens; t++) {
+            const int8_t *inputs = job->inputs + activation_offset(t, job->width) + start * TILE_TOKENS;
+            for (size_t j = 0; j < PANEL; j++) {
+                int32_t sum = 0;
+                for (size_t i = 0; i < CHUNK; i++)
+                    sum += inputs[i] * weights[j][i];
+                job->scratch[t * PANEL + j] += sum;
+            }
+        }
+    }
+    for (size_t t = 0; t < job->tokens; t++) {
+        float results[PANEL];
+        for (size_t j = 0; j < PANEL; j++)
+            results[j] = (float)job->scratch[t * PANEL + j] * (job->input_scales[t] * job->weight_scales[j]) +
+                         job->biases[job->bias_starts[t] + j];
+        results_write(&job->outlet, t, results);
+    }
+}
+
+/* Keys as [width][PAGE_KEYS], then values as [PAGE_KEYS][width]. */
+static void store(char *page, size_t slot, const float *key, const float *value, size_t width)
+{
+    float *keys = (void *)page;
+    for (size_t i = 0; i < width; i++)
+        keys[i * PAGE_KEYS + slot] = key[i];
+    memcpy(keys + (PAGE_KEYS + slot) * width, value, width * sizeof *value);
+}
+
+/* Softmax a page at a time: when a larger score turns up, what was summed so far is scaled down to match. */
+static void attend_query(const AttendJob *job, const float *query, size_t visible, float *restrict output)
+{
+    float largest = -INFINITY;
+    float total = 0;
+    memset(output, 0, job->width * sizeof *output);
+    for (size_t start = 0; start < visible; start += PAGE_KEYS) {
+        const float *keys = (const void *)(job->pages[start / PAGE_KEYS] + job->head_offset);
+        size_t count = size_min(PAGE_KEYS, visible - start);
+        float scores[PAGE_KEYS] = {0};
+        for (size_t i = 0; i < job->width; i++)
+            for (size_t s = 0; s < PAGE_KEYS; s++)
+                scores[s] += query[i] * keys[i * PAGE_KEYS + s];
+        float before = largest;
+        for (size_t s = 0; s < count; s++)
+            largest = scores[s] > largest ? scores[s] : largest;
+        float shrink = exp2f(before - largest);
+        total *= shrink;
+        scale(output, output, shrink, NULL, job->width);
+        for (size_t s = 0; s < count; s++) {
+            float weight = exp2f(scores[s] - largest);
+            total += weight;
+            for (size_t i = 0; i < job->width; i++)
+                output[i] += weight * keys[(PAGE_KEYS + s) * job->width + i];
+        }
+    }
+    scale(output, output, 1 / total, NULL, job->width);
+}
+
+static void attend(const AttendJob *job)
+{
+    for (size_t q = 0; q < job->count; q++)
+        attend_query(job, job->queries + q * job->width, job->visible[q], job->outputs + q * job->width);
+}
+
+void kernels_fill_scalar(Kernels *kernels)
+{
+    AttentionKernels attention = {sizeof(float), store, attend};
+    *kernels = (Kernels){.sum_squares = sum_squares,
+                         .scale = scale,
+                         .rope = rope,
+                         .gate = gate,
+                         .convolve = convolve,
+                         .recur = recur,
+                         .quantize = quantize,
+                         .float_product = float_product,
+                         .integer_product = integer_product,
+                         .exact_attention = attention,
+                         .fast_attention = attention};
+}

@@ -1,0 +1,86 @@
+/* Functions of vectors, and the way out of a product. Include an instruction set's vector_*.h first. */
+#ifndef DECISOR_BACKEND_CPU_VECTOR_MATH_H
+#define DECISOR_BACKEND_CPU_VECTOR_MATH_H
+
+/* Loops over a tile's registers must be unrolled, or the tile lives in memory. */
+#define UNROLLED _Pragma("GCC unroll 16")
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* 2^x for x up to 127, within 2 units in the last place; exactly 1 at 0, and exactly 0 below -100.5. The polynomial
+ * is fitted to 2^f on [-0.5, 0.5]. */
+static inline Vector vector_exp2(Vector x)
+{
+    static const float terms[] = {
+        0.000153533719F, 0.00133988805F, 0.00961843737F, 0.0555033246F, 0.240226479F, 0.693147203F, 1};
+    x = vector_max(vector_of(-120), x);
+    Vector whole = vector_round(x);
+    Vector f = x - whole;
+    Vector sum = vector_of(terms[0]);
+    UNROLLED
+    for (size_t i = 1; i < COUNT_OF(terms); i++)
+        sum = vector_fma(sum, f, vector_of(terms[i]));
+    return vector_times_power(sum, whole);
+}
+
+static inline Vector vector_sigmoid(Vector x)
+{
+    Vector exponent = vector_max(vector_of(-60), x) * vector_of(-1.44269504F);
+    return vector_reciprocal(vector_of(1) + vector_exp2(exponent));
+}
+
+ALWAYS_INLINE void results_write(Edge edge, float *output, const Vector results[PANEL / LANES])
+{
+    enum { HALF = PANEL / LANES / 2 };
+    if (edge == EDGE_SWIGLU) {
+        UNROLLED
+        for (size_t j = 0; j < HALF; j++)
+            vector_store(output + j * LANES, results[j] * vector_sigmoid(results[j]) * results[j + HALF]);
+        return;
+    }
+    UNROLLED
+    for (size_t j = 0; j < PANEL / LANES; j++)
+        vector_store(output + j * LANES, edge == EDGE_ADD ? results[j] + vector_load(output + j * LANES) : results[j]);
+}
+
+/* Scales one token's integer sums back to floats, and sends them out. */
+ALWAYS_INLINE void sums_write(const IntegerProduct *job, size_t token, const int32_t sums[PANEL])
+{
+    Vector results[PANEL / LANES];
+    const float *biases = job->biases + job->bias_starts[token];
+    UNROLLED
+    for (size_t j = 0; j < PANEL / LANES; j++) {
+        Vector scale = vector_of(job->input_scales[token]) * vector_load(job->weight_scales + j * LANES);
+        results[j] = vector_fma(vector_load_integers(sums + j * LANES), scale, vector_load(biases + j * LANES));
+    }
+    results_write(job->outlet.edge, job->outlet.data + token * job->outlet.stride, results);
+}
+
+/* Starts to fetch where a token's results go, while they are being computed. */
+static inline void outlet_prefetch(const Outlet *outlet, size_t token)
+{
+    const float *output = outlet->data + token * outlet->stride;
+    __builtin_prefetch(output, 1, 2);
+    if (outlet->edge != EDGE_SWIGLU)
+        __builtin_prefetch(output + PANEL / 2, 1, 2);
+}
+
+/* Fetches the next panel's weights a few lines at a time, spread over the current panel's work. */
+typedef struct {
+    const int8_t *next;
+    const int8_t *end;
+    size_t lines_per_step;
+} Lookahead;
+
+static inline Lookahead lookahead_start(const IntegerProduct *job, size_t steps)
+{
+    size_t bytes = PANEL * job->width;
+    return (Lookahead){job->next_weights, job->next_weights + bytes, divide_up(bytes / 64, steps)};
+}
+
+static inline void lookahead_step(Lookahead *lookahead)
+{
+    for (size_t i = 0; i < lookahead->lines_per_step && lookahead->next < lookahead->end; i++, lookahead->next += 64)
+        __builtin_prefetch(lookahead->next, 0, 2);
+}
+
+#endif

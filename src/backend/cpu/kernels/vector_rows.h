@@ -1,0 +1,211 @@
+/* The kernels that work on one row at a time, for any vector width. Include an instruction set's vector_*.h first. */
+#ifndef DECISOR_BACKEND_CPU_VECTOR_ROWS_H
+#define DECISOR_BACKEND_CPU_VECTOR_ROWS_H
+
+#include <math.h>
+
+#include "backend/cpu/kernels/vector_math.h"
+
+static float sum_squares(const float *values, size_t width)
+{
+    Vector sums[4] = {0};
+    size_t i = 0;
+    for (; i + 4 * (size_t)LANES <= width; i += 4 * (size_t)LANES) {
+        UNROLLED
+        for (size_t j = 0; j < 4; j++) {
+            Vector x = vector_load(values + i + j * LANES);
+            sums[j] = vector_fma(x, x, sums[j]);
+        }
+    }
+    for (; i < width; i += LANES) {
+        Vector x = vector_load_part(values + i, width - i);
+        sums[0] = vector_fma(x, x, sums[0]);
+    }
+    return vector_reduce_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+static void scale(float *output, const float *input, float factor, const float *weights, size_t width)
+{
+    for (size_t i = 0; i < width; i += LANES) {
+        Vector x = vector_load_part(input + i, width - i) * vector_of(factor);
+        vector_store_part(output + i, weights ? x * vector_load_part(weights + i, width - i) : x, width - i);
+    }
+}
+
+static void rope(float *values, const float *turns, size_t half)
+{
+    for (size_t i = 0; i < half; i += LANES) {
+        Vector x = vector_load_part(values + i, half - i);
+        Vector y = vector_load_part(values + half + i, half - i);
+        Vector cosine = vector_load_part(turns + i, half - i);
+        Vector sine = vector_load_part(turns + half + i, half - i);
+        vector_store_part(values + i, x * cosine - y * sine, half - i);
+        vector_store_part(values + half + i, y * cosine + x * sine, half - i);
+    }
+}
+
+static void gate(float *values, const float *gates, bool silu, size_t width)
+{
+    for (size_t i = 0; i < width; i += LANES) {
+        Vector x = vector_load_part(gates + i, width - i);
+        Vector factor = silu ? x * vector_sigmoid(x) : vector_sigmoid(x);
+        vector_store_part(values + i, vector_load_part(values + i, width - i) * factor, width - i);
+    }
+}
+
+static void convolve(float *output, const float *const rows[4], const float *taps, size_t tap_stride, size_t width)
+{
+    for (size_t i = 0; i < width; i += LANES) {
+        Vector sum = vector_of(0);
+        UNROLLED
+        for (size_t n = 0; n < 4; n++)
+            sum = vector_fma(vector_load_part(taps + n * tap_stride + i, width - i),
+                             vector_load_part(rows[n] + i, width - i), sum);
+        vector_store_part(output + i, sum * vector_sigmoid(sum), width - i);
+    }
+}
+
+/* The Hadamard transform across `count` vectors, lane by lane. */
+ALWAYS_INLINE void vectors_hadamard(Vector *x, size_t count)
+{
+    UNROLLED
+    for (size_t gap = 1; gap < count; gap *= 2) {
+        UNROLLED
+        for (size_t j = 0; j < count; j++) {
+            if (j & gap)
+                continue;
+            Vector first = x[j];
+            x[j] = first + x[j + gap];
+            x[j + gap] = first - x[j + gap];
+        }
+    }
+}
+
+/* Takes the transform from blocks of `gap` to blocks of `gap * count`. Returns the lanes' largest magnitudes. */
+ALWAYS_INLINE Vector hadamard_widen(float *work, size_t width, size_t gap, size_t count)
+{
+    Vector largest = vector_of(0);
+    for (size_t start = 0; start < width; start += gap * count) {
+        for (float *at = work + start; at < work + start + gap; at += LANES) {
+            Vector x[4];
+            UNROLLED
+            for (size_t j = 0; j < count; j++)
+                x[j] = vector_load(at + j * gap);
+            vectors_hadamard(x, count);
+            UNROLLED
+            for (size_t j = 0; j < count; j++) {
+                vector_store(at + j * gap, x[j]);
+                largest = vector_max_magnitude(largest, x[j]);
+            }
+        }
+    }
+    return largest;
+}
+
+/* The butterflies come in the scalar kernel's order, so the bytes are the same as its. */
+static Vector rotate(const Rotation *rotation, const float *values, float *work)
+{
+    size_t width = rotation->width;
+    const float *centre = rotation->centre;
+    const float *balance = rotation->balance;
+    for (size_t start = 0; start < width; start += CHUNK) {
+        Vector x[CHUNK / LANES];
+        UNROLLED
+        for (size_t j = 0; j < CHUNK / LANES; j++) {
+            size_t i = start + j * LANES;
+            x[j] = vector_hadamard((vector_load(values + i) - vector_load(centre + i)) * vector_load(balance + i));
+        }
+        vectors_hadamard(x, CHUNK / LANES);
+        UNROLLED
+        for (size_t j = 0; j < CHUNK / LANES; j++)
+            vector_store(work + start + j * LANES, x[j]);
+    }
+    size_t gap = CHUNK;
+    for (; gap * 4 < rotation->block; gap *= 4)
+        hadamard_widen(work, width, gap, 4);
+    if (gap == rotation->block)
+        return hadamard_widen(work, width, gap, 1);
+    return gap * 2 == rotation->block ? hadamard_widen(work, width, gap, 2) : hadamard_widen(work, width, gap, 4);
+}
+
+static float quantize(const Rotation *rotation, const float *values, float *work, int8_t *output, size_t chunk_stride)
+{
+    Vector magnitudes = rotate(rotation, values, work);
+    float poison = vector_reduce_sum(magnitudes * vector_of(0)); /* NaN if any lane is not finite */
+    float largest = vector_reduce_max(vector_max(vector_of(1e-30F), magnitudes)) + poison;
+    Vector factor = vector_of(127 / largest);
+    size_t width = rotation->width;
+    uint8_t flip = rotation->flip;
+    for (size_t i = 0; i < width; i += 4 * (size_t)LANES) {
+        Vector levels[4];
+        UNROLLED
+        for (size_t j = 0; j < 4; j++)
+            levels[j] = vector_load(work + i + j * LANES) * factor;
+        vectors_store_bytes(output + i / CHUNK * chunk_stride + i % CHUNK, levels, flip);
+    }
+    return largest / 127;
+}
+
+/* Four vectors of the state's columns, which stay in L1 for all tokens. The sweep that updates them for one token also
+ * takes their product with the next token's key; that is the same sum, in the same order, as the opening sweep's. */
+static void recur_strip(const Recurrence *job, float *state, float *values)
+{
+    size_t key_width = job->key_width;
+    Vector recalled[4] = {0};
+    for (size_t i = 0; i < key_width; i++) {
+        UNROLLED
+        for (size_t j = 0; j < 4; j++)
+            recalled[j] =
+                vector_fma(vector_of(job->keys[i]), vector_load(state + i * STATE_STEP + j * LANES), recalled[j]);
+    }
+    for (size_t t = 0; t < job->tokens; t++, values += job->value_width) {
+        const float *query = job->queries + t * key_width;
+        const float *key = job->keys + t * key_width;
+        const float *next_key = t + 1 < job->tokens ? key + key_width : key;
+        Vector decay = vector_of(job->decays[t]);
+        Vector change[4];
+        Vector output[4] = {0};
+        UNROLLED
+        for (size_t j = 0; j < 4; j++) {
+            change[j] = vector_of(job->strengths[t]) * (vector_load(values + j * LANES) - decay * recalled[j]);
+            recalled[j] = vector_of(0);
+        }
+        for (size_t i = 0; i < key_width; i++) {
+            Vector k = vector_of(key[i]);
+            Vector q = vector_of(query[i]);
+            Vector next = vector_of(next_key[i]);
+            UNROLLED
+            for (size_t j = 0; j < 4; j++) {
+                float *at = state + i * STATE_STEP + j * LANES;
+                Vector s = vector_fma(k, change[j], decay * vector_load(at));
+                vector_store(at, s);
+                output[j] = vector_fma(q, s, output[j]);
+                recalled[j] = vector_fma(next, s, recalled[j]);
+            }
+        }
+        UNROLLED
+        for (size_t j = 0; j < 4; j++)
+            vector_store(values + j * LANES, output[j]);
+    }
+}
+
+static void recur(const Recurrence *job)
+{
+    for (size_t column = 0; column < job->value_width; column += 4 * (size_t)LANES) {
+        size_t within = column % STATE_STEP;
+        recur_strip(job, job->state + (column - within) * job->key_width + within, job->values + column);
+    }
+}
+
+static void row_kernels_fill(Kernels *kernels)
+{
+    kernels->sum_squares = sum_squares;
+    kernels->scale = scale;
+    kernels->rope = rope;
+    kernels->gate = gate;
+    kernels->convolve = convolve;
+    kernels->recur = recur;
+    kernels->quantize = quantize;
+}
+
+#endif

@@ -1,0 +1,214 @@
+/* Packs weights for q8.
+ *
+ * With one scale for a whole row, int8 is fast, but real activations have a few channels far larger than the rest, and
+ * plain rounding loses the others. So each product W x is rewritten, exactly, as
+ *
+ *     (W B H) (H' inverse(B) (x - c)) + W c
+ *
+ * c  centres: the mean input of tokens of the same role. Its share of the result is a bias, computed in FP32.
+ * B  balances: a diagonal that evens each channel's spread between activations and weights, with random signs.
+ * H  rotates: a Hadamard transform, which spreads what is left of an outlier over a block.
+ *
+ * Only the two bracketed factors are rounded. c and B come from one FP32 pass over the samples. */
+#include <math.h>
+
+#include "backend/cpu/cpu.h"
+
+enum { COLUMNS_PER_TASK = 256, PROGRESS_STEPS = 1000 };
+
+/* A channel that the samples barely moved may move on other text, so no spread counts as less than this share of the
+ * mean. */
+static const double spread_floor = 0.05;
+
+typedef struct {
+    const Cpu *cpu;
+    Projection *projection;
+    float *weight_balance; /* [width]: first the columns' sums of squares, then B */
+    const float *zeros;
+} PackJob;
+
+static size_t projection_count(const Cpu *cpu)
+{
+    return cpu->backbone->layer_count * PROJECTIONS_PACKED;
+}
+
+static Projection *projection_at(const Cpu *cpu, size_t index)
+{
+    return &cpu->layers[index / PROJECTIONS_PACKED].projections[index % PROJECTIONS_PACKED];
+}
+
+static size_t packed_lay_out(const Cpu *cpu, char *base)
+{
+    Layout layout = {base, 0};
+    for (size_t i = 0; i < projection_count(cpu); i++) {
+        Projection *projection = projection_at(cpu, i);
+        size_t outputs = projection->panels * PANEL;
+        Packed packed;
+        packed.centres = layout_array(&layout, float, projection->width *ROLE_COUNT);
+        packed.balance = layout_array(&layout, float, projection->width);
+        packed.scales = layout_array(&layout, float, outputs);
+        packed.sums = layout_array(&layout, int32_t, outputs);
+        packed.biases = layout_array(&layout, float, outputs *ROLE_COUNT);
+        packed.weights = layout_array(&layout, int8_t, outputs * projection->width);
+        if (base)
+            projection->packed = packed;
+    }
+    return layout.size;
+}
+
+size_t cpu_packed_bytes(Backend *backend)
+{
+    return packed_lay_out((Cpu *)backend, NULL);
+}
+
+void cpu_use_packed(Backend *backend, const char *packed)
+{
+    packed_lay_out((Cpu *)backend, (char *)packed);
+}
+
+static void column_squares_task(void *context, size_t item, size_t thread)
+{
+    (void)thread;
+    const PackJob *job = context;
+    const Projection *projection = job->projection;
+    size_t first = item * COLUMNS_PER_TASK;
+    size_t count = size_min(COLUMNS_PER_TASK, projection->inputs - first);
+    float squares[COLUMNS_PER_TASK] = {0};
+    float values[COLUMNS_PER_TASK] = {0};
+    for (size_t part = 0; part < MAX_PARTS && projection->parts[part]; part++) {
+        for (size_t row = 0; row < projection->parts[part]->shape[0]; row++) {
+            tensor_widen(projection->parts[part], row * projection->inputs + first, count, values);
+            for (size_t i = 0; i < COLUMNS_PER_TASK; i++)
+                squares[i] += values[i] * values[i];
+        }
+    }
+    memcpy(job->weight_balance + first, squares, count * sizeof *squares);
+}
+
+/* Sets the centres, and leaves in `squares` what they do not account for. */
+static void centres_set(Projection *projection)
+{
+    Statistics *statistics = &projection->statistics;
+    for (size_t role = 0; role < ROLE_COUNT; role++) {
+        for (size_t i = 0; statistics->counts[role] > 0 && i < projection->inputs; i++) {
+            double sum = statistics->sums[role * projection->width + i];
+            double mean = sum / (double)statistics->counts[role];
+            projection->packed.centres[role * projection->width + i] = (float)mean;
+            statistics->squares[i] = fmax(statistics->squares[i] - mean * sum, 0);
+        }
+    }
+}
+
+/* Signs that follow no pattern, so that a pattern in the values cannot line up with a row of H. */
+static float sign_of_channel(size_t channel)
+{
+    uint32_t hash = ((uint32_t)channel + 1) * 0x9E3779B1U;
+    hash = (hash ^ hash >> 15) * 0x85EBCA77U;
+    return (hash ^ hash >> 13) * 0xC2B2AE3DU >> 31 ? -1.0F : 1.0F;
+}
+
+/* The rounding error of a product goes with |W B| |inverse(B) x|, which is least for B = sqrt(|x_i| / |W_i|). */
+static void balance_set(const PackJob *job)
+{
+    Projection *projection = job->projection;
+    const double *spreads = projection->statistics.squares;
+    double mean_spread = 1e-300;
+    double mean_square = 1e-300;
+    for (size_t i = 0; i < projection->inputs; i++) {
+        mean_spread += spreads[i] / (double)projection->inputs;
+        mean_square += job->weight_balance[i] / (double)projection->inputs;
+    }
+    for (size_t i = 0; i < projection->inputs; i++) {
+        double ratio = (spreads[i] / mean_spread + spread_floor) / (job->weight_balance[i] / mean_square + 1e-4);
+        job->weight_balance[i] = (float)sqrt(sqrt(ratio)) * sign_of_channel(i);
+        projection->packed.balance[i] = 1 / job->weight_balance[i];
+    }
+}
+
+static void output_pack(const PackJob *job, size_t output, const Workspace *workspace)
+{
+    const Projection *projection = job->projection;
+    const Tensor *tensor = NULL;
+    size_t row = 0;
+    if (!projection_source(projection, output, &tensor, &row))
+        return;
+    size_t width = projection->width;
+    memset(workspace->row + projection->inputs, 0, (width - projection->inputs) * sizeof(float));
+    tensor_widen(tensor, row * projection->inputs, projection->inputs, workspace->row);
+    int8_t *levels = (int8_t *)workspace->panel;
+    Rotation rotation = {width, projection->block, job->zeros, job->weight_balance, 0};
+    float scale = job->cpu->kernels.quantize(&rotation, workspace->row, workspace->work, levels, CHUNK);
+
+    int32_t sum = 0;
+    for (size_t i = 0; i < width; i++)
+        sum += levels[i];
+    int8_t *weights = projection->packed.weights;
+    for (size_t i = 0; i < width; i += 4)
+        memcpy(weights + weight_offset(output, i, width), levels + i, 4);
+    projection->packed.sums[output] = sum;
+    projection->packed.scales[output] = scale / (float)projection->block; /* H H' is the block size, not 1 */
+}
+
+static void panel_pack_task(void *context, size_t panel, size_t thread)
+{
+    const PackJob *job = context;
+    const Projection *projection = job->projection;
+    const Workspace *workspace = &job->cpu->workspaces[thread];
+    Outlet biases = {EDGE_STORE, projection->packed.biases + panel * PANEL * ROLE_COUNT, PANEL};
+    projection_widen_panel(projection, panel, workspace->panel);
+    job->cpu->kernels.float_product(&(FloatProduct){ROLE_COUNT, projection->width, projection->packed.centres,
+                                                    projection->width, workspace->panel, biases});
+    for (size_t output = panel * PANEL; output < (panel + 1) * PANEL; output++)
+        output_pack(job, output, workspace);
+}
+
+static void projection_pack(PackJob *job)
+{
+    Projection *projection = job->projection;
+    pool_run(job->cpu->pool, divide_up(projection->inputs, COLUMNS_PER_TASK), column_squares_task, job);
+    centres_set(projection);
+    balance_set(job);
+    pool_run(job->cpu->pool, projection->panels, panel_pack_task, job);
+}
+
+/* Runs a plan with FP32 projections, and with q8's attention, whose form saved prefixes then have. */
+static bool plan_run_exactly(Cpu *cpu, const Plan *plan, bool is_tapped, Progress progress, Error *error)
+{
+    Pass *pass = cpu_pass_begin(&cpu->interface, plan, PRECISION_Q8, NULL, error);
+    if (!pass)
+        return false;
+    pass->is_integer = false;
+    pass->is_tapped = is_tapped;
+    for (double done = 0; done < 1;) {
+        done = cpu_pass_step(pass);
+        progress_report(progress, "pack", "statistics", (uint64_t)(done * PROGRESS_STEPS), PROGRESS_STEPS);
+    }
+    cpu_pass_end(pass);
+    return true;
+}
+
+bool cpu_pack(Backend *backend, const Plan *samples, const Plan *lead, char *packed, Progress progress, Error *error)
+{
+    Cpu *cpu = (Cpu *)backend;
+    Arena arena = {0};
+    size_t count = projection_count(cpu);
+    for (size_t i = 0; i < count; i++) {
+        Projection *projection = projection_at(cpu, i);
+        projection->statistics = (Statistics){.sums = arena_array(&arena, double, projection->width *ROLE_COUNT),
+                                              .squares = arena_array(&arena, double, projection->width)};
+    }
+    PackJob job = {cpu, NULL, arena_array(&arena, float, cpu->widest), arena_array(&arena, float, cpu->widest)};
+    bool ok = (!arena.failed || fail_memory(error)) && plan_run_exactly(cpu, lead, false, (Progress){0}, error) &&
+              plan_run_exactly(cpu, samples, true, progress, error);
+    packed_lay_out(cpu, packed);
+    for (size_t i = 0; i < count; i++) {
+        job.projection = projection_at(cpu, i);
+        if (ok) {
+            projection_pack(&job);
+            progress_report(progress, "pack", "weights", i + 1, count);
+        }
+        job.projection->statistics = (Statistics){0};
+    }
+    arena_free(&arena);
+    return ok;
+}

@@ -1,0 +1,199 @@
+/* A projection takes two loops over the pool: one across tokens, which norms and quantizes the input, and one across
+ * panels of outputs. No sum is ever split between threads. */
+#include <math.h>
+
+#include "backend/cpu/cpu.h"
+
+enum { LARGEST_BLOCK = 1024, TOKENS_PER_TASK = 8, WIDEN_INPUTS = 128 };
+
+typedef struct {
+    const Cpu *cpu;
+    const Projection *projection;
+    Batch batch;
+    Rows input, output;
+    size_t first_panel, end_panel;
+    size_t slice_tokens; /* FP32 only */
+} ProjectJob;
+
+void projection_init(Projection *projection, const float *norm, Edge edge, const Tensor *const parts[MAX_PARTS])
+{
+    *projection = (Projection){.norm = norm, .edge = edge, .inputs = parts[0]->shape[1], .block = CHUNK};
+    projection->width = round_up(projection->inputs, CHUNK);
+    while (projection->block < LARGEST_BLOCK && projection->width % (2 * projection->block) == 0)
+        projection->block *= 2;
+    for (size_t i = 0; i < MAX_PARTS && parts[i]; i++) {
+        projection->parts[i] = parts[i];
+        projection->starts[i] = projection->panels * PANEL;
+        projection->panels += divide_up(parts[i]->shape[0], PANEL);
+    }
+    if (edge == EDGE_SWIGLU)
+        projection->panels = divide_up(parts[0]->shape[0], PANEL / 2);
+}
+
+/* The row of weights behind an output. False for padding. */
+bool projection_source(const Projection *projection, size_t output, const Tensor **tensor, size_t *row)
+{
+    size_t part = 0;
+    if (projection->edge == EDGE_SWIGLU) {
+        part = output % PANEL / (PANEL / 2);
+        *row = output / PANEL * (PANEL / 2) + output % (PANEL / 2);
+    } else {
+        while (part + 1 < MAX_PARTS && projection->parts[part + 1] && output >= projection->starts[part + 1])
+            part++;
+        *row = output - projection->starts[part];
+    }
+    *tensor = projection->parts[part];
+    return *row < (*tensor)->shape[0];
+}
+
+/* Gives a panel as FP32 [width][PANEL]. Doing that for every block costs little beside the product, and spares a copy
+ * of the weights at twice their size. */
+void projection_widen_panel(const Projection *projection, size_t panel, float *weights)
+{
+    enum { GROUP = 4 };
+    for (size_t first = 0; first < PANEL; first += GROUP) {
+        for (size_t start = 0; start < projection->width; start += WIDEN_INPUTS) {
+            float rows[GROUP][WIDEN_INPUTS];
+            for (size_t j = 0; j < GROUP; j++) {
+                const Tensor *tensor = NULL;
+                size_t row = 0;
+                bool is_real = projection_source(projection, panel * PANEL + first + j, &tensor, &row);
+                size_t count = is_real ? size_min(WIDEN_INPUTS, projection->inputs - start) : 0;
+                if (is_real)
+                    tensor_widen(tensor, row * projection->inputs + start, count, rows[j]);
+                memset(rows[j] + count, 0, (WIDEN_INPUTS - count) * sizeof(float));
+            }
+            for (size_t i = 0; i < size_min(WIDEN_INPUTS, projection->width - start); i++)
+                for (size_t j = 0; j < GROUP; j++)
+                    weights[(start + i) * PANEL + first + j] = rows[j][i];
+        }
+    }
+}
+
+void rms_norm(const Cpu *cpu, float *output, const float *input, const float *weights, size_t width)
+{
+    float mean_square = cpu->kernels.sum_squares(input, width) / (float)width;
+    /* Squares that overflow would give a factor of zero, and so an answer that looks fine. */
+    float factor = isfinite(mean_square) ? 1 / sqrtf(mean_square + cpu->backbone->norm_epsilon) : NAN;
+    cpu->kernels.scale(output, input, factor, weights, width);
+}
+
+static Outlet outlet_of(const ProjectJob *job, size_t panel, size_t first_token)
+{
+    Edge edge = job->projection->edge;
+    size_t column = panel * (edge == EDGE_SWIGLU ? PANEL / 2 : PANEL);
+    return (Outlet){edge, row_at(job->output, first_token) + column, job->output.stride};
+}
+
+static void norm_task(void *context, size_t item, size_t thread)
+{
+    (void)thread;
+    const ProjectJob *job = context;
+    for (size_t t = item * TOKENS_PER_TASK; t < size_min((item + 1) * TOKENS_PER_TASK, job->batch.count); t++)
+        rms_norm(job->cpu, row_at(job->cpu->normed, t), row_at(job->input, t), job->projection->norm,
+                 job->projection->inputs);
+}
+
+static void float_product_task(void *context, size_t item, size_t thread)
+{
+    const ProjectJob *job = context;
+    size_t slices = divide_up(job->batch.count, job->slice_tokens);
+    size_t panel = job->first_panel + item / slices;
+    size_t first = item % slices * job->slice_tokens;
+    float *weights = job->cpu->workspaces[thread].panel;
+    projection_widen_panel(job->projection, panel, weights);
+    job->cpu->kernels.float_product(&(FloatProduct){.tokens = size_min(job->slice_tokens, job->batch.count - first),
+                                                    .width = job->projection->width,
+                                                    .inputs = row_at(job->input, first),
+                                                    .stride = job->input.stride,
+                                                    .weights = weights,
+                                                    .outlet = outlet_of(job, panel, first)});
+}
+
+static void quantize_task(void *context, size_t item, size_t thread)
+{
+    const ProjectJob *job = context;
+    const Cpu *cpu = job->cpu;
+    const Projection *projection = job->projection;
+    const Workspace *workspace = &cpu->workspaces[thread];
+    size_t width = projection->width;
+    memset(workspace->row + projection->inputs, 0, (width - projection->inputs) * sizeof(float));
+    for (size_t t = item * TOKENS_PER_TASK; t < size_min((item + 1) * TOKENS_PER_TASK, job->batch.count); t++) {
+        const float *values = row_at(job->input, t);
+        if (projection->norm) {
+            rms_norm(cpu, workspace->row, values, projection->norm, projection->inputs);
+            values = workspace->row;
+        }
+        Role role = token_role(job->batch.tokens[t]);
+        Rotation rotation = {width, projection->block, projection->packed.centres + role * width,
+                             projection->packed.balance, cpu->kernels.activation_flip};
+        cpu->scales[t] = cpu->kernels.quantize(&rotation, values, workspace->work,
+                                               cpu->quantized + activation_offset(t, width), TILE_BYTES);
+        cpu->bias_starts[t] = role * PANEL;
+    }
+}
+
+static void integer_product_task(void *context, size_t item, size_t thread)
+{
+    const ProjectJob *job = context;
+    const Cpu *cpu = job->cpu;
+    const Packed *packed = &job->projection->packed;
+    size_t width = job->projection->width;
+    size_t panel = job->first_panel + item;
+    size_t next_panel = size_min(panel + 1, job->end_panel - 1);
+    cpu->kernels.integer_product(&(IntegerProduct){.tokens = job->batch.count,
+                                                   .width = width,
+                                                   .inputs = cpu->quantized,
+                                                   .input_scales = cpu->scales,
+                                                   .bias_starts = cpu->bias_starts,
+                                                   .weights = packed->weights + panel * PANEL * width,
+                                                   .next_weights = packed->weights + next_panel * PANEL * width,
+                                                   .weight_scales = packed->scales + panel * PANEL,
+                                                   .weight_sums = packed->sums + panel * PANEL,
+                                                   .biases = packed->biases + panel * PANEL * ROLE_COUNT,
+                                                   .scratch = cpu->workspaces[thread].sums,
+                                                   .outlet = outlet_of(job, panel, 0)});
+}
+
+static void statistics_add(Projection *projection, Batch batch, Rows input)
+{
+    Statistics *statistics = &projection->statistics;
+    for (size_t t = 0; t < batch.count; t++) {
+        Role role = token_role(batch.tokens[t]);
+        const float *values = row_at(input, t);
+        statistics->counts[role]++;
+        for (size_t i = 0; i < projection->inputs; i++) {
+            statistics->sums[role * projection->width + i] += values[i];
+            statistics->squares[i] += (double)values[i] * values[i];
+        }
+    }
+}
+
+void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output, size_t first_panel,
+                    size_t end_panel)
+{
+    const Cpu *cpu = pass->cpu;
+    if (batch.count == 0)
+        return;
+    ProjectJob job = {cpu, projection, batch, input, output, first_panel, end_panel, batch.count};
+    size_t token_tasks = divide_up(batch.count, TOKENS_PER_TASK);
+    size_t panels = end_panel - first_panel;
+    if (pass->is_integer && projection->packed.weights) {
+        pool_run(cpu->pool, token_tasks, quantize_task, &job);
+        pool_run(cpu->pool, panels, integer_product_task, &job);
+        return;
+    }
+    if (projection->norm) {
+        pool_run(cpu->pool, token_tasks, norm_task, &job);
+        job.input = cpu->normed;
+    }
+    if (pass->is_tapped && projection->statistics.sums)
+        statistics_add(projection, batch, job.input);
+    job.slice_tokens = size_max(divide_up(batch.count, divide_up(pool_threads(cpu->pool), panels)), 48);
+    pool_run(cpu->pool, panels * divide_up(batch.count, job.slice_tokens), float_product_task, &job);
+}
+
+void project(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output)
+{
+    project_panels(pass, projection, batch, input, output, 0, projection->panels);
+}
