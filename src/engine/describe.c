@@ -1,0 +1,53 @@
+#include "engine/model.h"
+
+static void files_describe(const PackageFiles *files, Buffer *output)
+{
+    json_add_key(output, "files");
+    buffer_append_string(output, "[");
+    for (const PackageFile *file = files->opened; file; file = file->next) {
+        json_add_comma(output);
+        buffer_append_string(output, "{");
+        json_add_string(output, "name", file->name);
+        json_add_count(output, "bytes", file->mapping.size);
+        json_add_string(output, "sha256", file->digest.hex);
+        json_add_bool(output, "verified", file->verified);
+        buffer_append_string(output, "}");
+    }
+    buffer_append_string(output, "]");
+}
+
+static void running_describe(const Model *model, Buffer *output)
+{
+    json_add_count(output, "parameters", package_parameters(&model->package));
+    json_add_string(output, "precision", precision_name(model->precision));
+    json_add_string(output, "isa", model->backend->isa);
+    json_add_count(output, "threads", pool_threads(model->pool));
+    if (model->q8_gap >= 0) {
+        json_add_double(output, "q8_gap", model->q8_gap);
+        json_add_double(output, "q8_gap_limit", q8_gap_limit);
+        json_add_count(output, "packed_bytes", model->packed.content.length);
+    }
+    if (model->packing_warning)
+        json_add_string(output, "warning", model->packing_warning);
+}
+
+void model_describe(const Model *model, Buffer *output)
+{
+    const Package *package = &model->package;
+    buffer_append_string(output, "{");
+    json_add_string(output, "name", package->name);
+    json_add_string(output, "family", model->family.kind->name);
+    json_add_bool(output, "calibrated", model->family.kind->is_calibrated);
+    json_add_string(output, "folder", model->folder);
+    json_add_string(output, "repository", model->repository);
+    json_add_string(output, "revision", model->revision);
+    json_add_string(output, "model_sha256", package->identity);
+    json_add_string(output, "architecture", package->backbone.architecture_name);
+    json_add_count(output, "layers", package->backbone.layer_count);
+    json_add_count(output, "hidden_size", package->backbone.hidden);
+    json_add_count(output, "max_input_tokens", package->row_limit);
+    if (model->backend)
+        running_describe(model, output);
+    files_describe(&package->files, output);
+    buffer_append_string(output, "}");
+}

@@ -1,0 +1,57 @@
+/* One or more requests on their way through the engine. They are queued, answered and dropped as one. */
+#ifndef DECISOR_ENGINE_JOB_H
+#define DECISOR_ENGINE_JOB_H
+
+#include <stdatomic.h>
+
+#include "engine/model.h"
+
+typedef struct {
+    TokenRow tokens;
+    size_t read_count;
+    Request *request;
+    Question *question;
+    Digest key; /* of all that its answer depends on; set only when answers are cached */
+    bool is_answered;
+} JobRow;
+
+typedef struct Job Job;
+
+/* Starts zeroed. */
+struct Job {
+    /* Set by the submitter. finish() is called once, on the scheduler's thread, and may free the job. */
+    void (*finish)(Job *job);
+    void *context;
+    double deadline; /* on system_seconds(), or 0 */
+    atomic_bool is_cancelled;
+
+    /* Set by job_prepare(). */
+    Arena arena;
+    JobRow *rows;
+    size_t row_count;
+    size_t tokens; /* counting each state once */
+
+    /* The outcome. Faults of single questions, a passed deadline among them, are in the questions instead. */
+    Error error;
+    double submitted_at, started_at, finished_at;
+    size_t computed_tokens; /* of the passes that it took part in */
+
+    /* The scheduler's own. */
+    Job *next;
+    uint64_t ticket;
+    size_t next_row; /* the first that no round has taken */
+    size_t lane;
+    bool is_admitted;
+    struct Round *round;
+};
+
+/* Tokenizes the requests, which must outlive the job, within the model's limits. */
+bool job_prepare(Job *job, const Model *model, Request *requests, size_t count, Error *error);
+bool job_prepare_within(Job *job, const Model *model, Request *requests, size_t count, TokenBudget budget,
+                        Error *error);
+
+/* How the model's responses are written, with this finished job's timings. */
+ResponseStyle job_response_style(const Job *job, const Model *model);
+void job_free(Job *job);
+
+#endif

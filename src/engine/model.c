@@ -1,0 +1,167 @@
+/* From a model's name to a model that is ready to answer. */
+#include "engine/model.h"
+
+#include <stdlib.h>
+
+#include "engine/scheduler.h"
+#include "hub/hub.h"
+
+const char *precision_name(Precision precision)
+{
+    return precision == PRECISION_F32 ? "f32" : "q8";
+}
+
+static bool snapshot_fetch(void *snapshot, const char *name, bool required, Error *error)
+{
+    return hub_fetch(snapshot, name, required, error);
+}
+
+/* `*snapshot` stays NULL for a plain folder. */
+static bool source_open(const char *name, const decisor_options *options, PackageSource *source, HubSnapshot **snapshot,
+                        Error *error)
+{
+    if (!name) {
+        const char *chosen = getenv("DECISOR_MODEL");
+        name = chosen && *chosen ? chosen : "kai";
+    }
+    *source = (PackageSource){.folder = name,
+                              .rehash = options->flags & DECISOR_VERIFY,
+                              .progress = {options->progress, options->progress_context}};
+    if (folder_exists(name))
+        return true;
+    if (file_exists(name))
+        return fail(error, DECISOR_ERROR_ARGUMENT, "%s is a file; name the model's folder, which holds config.json",
+                    name);
+    if (name[0] == '/' || name[0] == '.' || name[0] == '~')
+        return fail(error, DECISOR_ERROR_ARGUMENT, "%s: no such folder", name);
+    HubOptions hub_options = {.offline = options->flags & DECISOR_OFFLINE,
+                              .update = options->flags & DECISOR_UPDATE,
+                              .verify = source->rehash,
+                              .progress = source->progress};
+    *snapshot = hub_open(name, hub_options, error);
+    if (!*snapshot)
+        return false;
+    const KnownModel *pin = hub_pin(*snapshot);
+    source->folder = hub_folder(*snapshot);
+    source->pull_name = name;
+    source->manifest_sha256 = pin ? pin->manifest_sha256 : NULL;
+    source->fetch = snapshot_fetch;
+    source->fetch_context = *snapshot;
+    return true;
+}
+
+static bool tokenizer_tables_make(Model *model, Digest key, Error *error)
+{
+    Arena arena = {0};
+    Buffer tables = {0};
+    const Json *config = file_parse(model->package.tokenizer_config, &arena, error);
+    const Json *definition = config ? file_parse(model->package.tokenizer, &arena, error) : NULL;
+    bool ok = definition && tokenizer_compile(definition, config, &tables, error) &&
+              derived_keep(&model->tokenizer_tables, "tokenizers", key, buffer_text(&tables), error);
+    buffer_free(&tables);
+    arena_free(&arena);
+    return ok;
+}
+
+static bool family_load(Model *model, Error *error)
+{
+    Digest sources[3] = {
+        model->package.tokenizer->digest, model->package.tokenizer_config->digest, {{TOKENIZER_TABLES_VERSION}}};
+    Digest key = sha256_of(sources, sizeof sources);
+    Tokenizer tokenizer;
+    return (derived_load(&model->tokenizer_tables, "tokenizers", key, NULL) ||
+            tokenizer_tables_make(model, key, error)) &&
+           tokenizer_open(&tokenizer, model->tokenizer_tables.content, error) &&
+           family_open(&model->family, &model->package, tokenizer, error);
+}
+
+static bool origin_keep(Model *model, const char *folder, const HubSnapshot *snapshot, Error *error)
+{
+    model->folder = arena_copy(&model->arena, text_of(folder));
+    if (snapshot) {
+        model->repository = arena_copy(&model->arena, text_of(hub_repository(snapshot)));
+        model->revision = arena_copy(&model->arena, text_of(hub_commit(snapshot)));
+    }
+    return !model->arena.failed || fail_memory(error);
+}
+
+/* Reads the settings and the tokenizer, and hands the package to `take_weights` unless they are not wanted. */
+static Model *model_read(const char *name, const decisor_options *options, bool (*take_weights)(Package *, Error *),
+                         Error *error)
+{
+    Model *model = calloc(1, sizeof *model);
+    if (!model) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    model->confidence = strcmp(options->confidence, "entropy") == 0 ? CONFIDENCE_ENTROPY : CONFIDENCE_TYPESAFE;
+    model->max_request_tokens = options->max_queue_tokens < SIZE_MAX ? (size_t)options->max_queue_tokens : SIZE_MAX;
+    model->shares = !(options->flags & DECISOR_NO_SHARE);
+    model->q8_gap = -1;
+    PackageSource source;
+    HubSnapshot *snapshot = NULL;
+    bool ok = source_open(name, options, &source, &snapshot, error) &&
+              origin_keep(model, source.folder, snapshot, error) && package_open(&model->package, source, error) &&
+              family_load(model, error) &&
+              (options->flags & DECISOR_NO_WEIGHTS || take_weights(&model->package, error)) &&
+              (!snapshot || hub_finish(snapshot, error));
+    hub_close(snapshot);
+    model->package.files.source = (PackageSource){0};
+    if (ok)
+        return model;
+    model_close(model);
+    return NULL;
+}
+
+bool model_resolve(const char *name, const decisor_options *options, char **folder, Error *error)
+{
+    Model *model = model_read(name, options, package_fetch_weights, error);
+    if (!model)
+        return false;
+    *folder = strdup(model->folder);
+    model_close(model);
+    return *folder || fail_memory(error);
+}
+
+static bool precision_choose(Model *model, const decisor_options *options, Error *error)
+{
+    if (strcmp(options->precision, "f32") == 0)
+        return true;
+    if (!model_pack(model, (Progress){options->progress, options->progress_context}, error))
+        return false;
+    if (strcmp(options->precision, "q8") == 0 || model->q8_gap <= q8_gap_limit)
+        model->precision = PRECISION_Q8;
+    else
+        derived_free(&model->packed);
+    return true;
+}
+
+Model *model_open(const char *name, const decisor_options *options, Error *error)
+{
+    Model *model = model_read(name, options, package_load_weights, error);
+    if (!model || options->flags & DECISOR_NO_WEIGHTS)
+        return model;
+    if (model->family.kind->load_weights(&model->family, error) &&
+        (model->pool = pool_create(options->threads, error)) &&
+        (model->backend = cpu_backend_open(&model->package.backbone, options->isa, model->pool, error)) &&
+        precision_choose(model, options, error) && (model->scheduler = scheduler_start(model, options, error)))
+        return model;
+    model_close(model);
+    return NULL;
+}
+
+void model_close(Model *model)
+{
+    if (!model)
+        return;
+    scheduler_stop(model->scheduler);
+    if (model->backend)
+        model->backend->close(model->backend);
+    pool_free(model->pool);
+    token_list_free(&model->lead.tokens);
+    derived_free(&model->packed);
+    derived_free(&model->tokenizer_tables);
+    package_close(&model->package);
+    arena_free(&model->arena);
+    free(model);
+}

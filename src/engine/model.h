@@ -1,0 +1,58 @@
+/* A loaded model: its package, its family, the backend that runs it, and the scheduler that feeds the backend. */
+#ifndef DECISOR_ENGINE_MODEL_H
+#define DECISOR_ENGINE_MODEL_H
+
+#include "base/derived.h"
+#include "engine/plan.h"
+#include "family/family.h"
+#include "protocol/response.h"
+
+/* What every q8 row starts from. Its first tokens carry huge activations and are attended to by all others, so they
+ * are computed once, in FP32, and kept with the packed weights. */
+typedef struct {
+    TokenList tokens;
+    Prefix prefix; /* empty until the weights are packed */
+} Lead;
+
+typedef struct decisor_model {
+    Arena arena;
+    const char *folder, *repository, *revision; /* the last two are NULL for a plain folder */
+    Package package;
+    Derived tokenizer_tables;
+    Family family;
+    Confidence confidence;
+    size_t max_request_tokens;
+    bool shares;
+
+    /* With weights: */
+    Pool *pool;
+    Backend *backend;
+    Precision precision;
+    Derived packed;
+    Lead lead;
+    double q8_gap;               /* from f32, on the built-in questions; negative when not measured */
+    const char *packing_warning; /* why the packed weights could not be kept, or NULL */
+    struct Scheduler *scheduler;
+} Model;
+
+/* `options` is complete: see options_read(). */
+bool model_resolve(const char *name, const decisor_options *options, char **folder, Error *error);
+Model *model_open(const char *name, const decisor_options *options, Error *error);
+void model_close(Model *model);
+
+/* Loads or makes the packed weights and the lead, and sets `q8_gap`. */
+bool model_pack(Model *model, Progress progress, Error *error);
+
+void model_describe(const Model *model, Buffer *output);
+const char *precision_name(Precision precision);
+
+/* A mean gap from f32 beyond which `auto` does not use q8. */
+extern const double q8_gap_limit;
+
+/* Copies a caller's options, of whichever release, checks them, and fills in the defaults. */
+bool options_read(const decisor_options *given, decisor_options *options, Error *error);
+
+/* Copies a struct that starts with its size. Fields that the caller lacks are zero; unknown ones must be zero. */
+bool sized_struct_read(const void *given, void *copy, size_t size, const char *name, Error *error);
+
+#endif

@@ -1,0 +1,169 @@
+/* Makes a model's q8 form once, measures it against f32, and keeps both the form and the measurement. */
+#include <math.h>
+
+#include "engine/round.h"
+#include "engine/samples.h"
+
+/* About twice what the authors' own GPU runtime differs from their CPU one. */
+const double q8_gap_limit = 0.02;
+
+typedef struct {
+    Request requests[SAMPLE_COUNT];
+    Job job;
+    Round round;
+} Samples;
+
+typedef struct {
+    double *gap;
+    char *lead_state;
+    char *weights;
+    size_t bytes;
+} PackedParts;
+
+static PackedParts parts_of(Model *model, char *base)
+{
+    Backend *backend = model->backend;
+    Layout layout = {base, 0};
+    PackedParts parts;
+    parts.gap = layout_array(&layout, double, 1);
+    parts.lead_state = layout_add(&layout, backend->prefix_bytes(backend, PRECISION_Q8, model->lead.tokens.count), 1);
+    parts.weights = layout_add(&layout, backend->packed_bytes(backend), 1);
+    parts.bytes = layout.size;
+    return parts;
+}
+
+/* The result must not depend on the user's options, so the samples know no limits and are always one plan. */
+static bool samples_open(Samples *samples, const Model *model, const char *const texts[SAMPLE_COUNT],
+                         Precision precision, Error *error)
+{
+    *samples = (Samples){.round = {.model = model, .precision = precision}};
+    for (size_t i = 0; i < SAMPLE_COUNT; i++)
+        if (!request_parse(&samples->requests[i], text_of(texts[i]), error))
+            return false;
+    if (!job_prepare_within(&samples->job, model, samples->requests, SAMPLE_COUNT, (TokenBudget){SIZE_MAX, SIZE_MAX, 0},
+                            error))
+        return false;
+    round_add(&samples->round, &samples->job);
+    return true;
+}
+
+static void samples_close(Samples *samples)
+{
+    round_end(&samples->round);
+    job_free(&samples->job);
+    for (size_t i = 0; i < SAMPLE_COUNT; i++)
+        request_free(&samples->requests[i]);
+}
+
+static bool samples_answer(Samples *samples, Progress progress, Error *error)
+{
+    enum { STEPS = 1000 };
+    if (!round_begin(&samples->round, error))
+        return false;
+    for (bool is_finished = false; !is_finished;) {
+        is_finished = round_step(&samples->round);
+        progress_report(progress, "pack", "check", (uint64_t)(samples->round.done * STEPS), STEPS);
+    }
+    return true;
+}
+
+/* The mean, over the questions, of a question's largest difference in a probability. */
+static double gap_between(const Job *exact, const Job *rounded)
+{
+    double sum = 0;
+    for (size_t i = 0; i < exact->row_count; i++) {
+        const Question *wanted = exact->rows[i].question;
+        const Question *found = rounded->rows[i].question;
+        double largest = wanted->fault.message || found->fault.message;
+        for (size_t j = 0; largest < 1 && j < wanted->option_count; j++)
+            largest = fmax(largest, fabs(wanted->probabilities[j] - found->probabilities[j]));
+        sum += largest;
+    }
+    return sum / (double)exact->row_count;
+}
+
+static bool gap_measure(const Model *model, double *gap, Progress progress, Error *error)
+{
+    Samples exact = {0};
+    Samples rounded = {0};
+    bool ok = samples_open(&exact, model, checking_samples, PRECISION_F32, error) &&
+              samples_answer(&exact, progress, error) &&
+              samples_open(&rounded, model, checking_samples, PRECISION_Q8, error) &&
+              samples_answer(&rounded, (Progress){0}, error);
+    if (ok)
+        *gap = gap_between(&exact.job, &rounded.job);
+    samples_close(&exact);
+    samples_close(&rounded);
+    return ok;
+}
+
+static bool weights_pack(Model *model, PackedParts parts, Progress progress, Error *error)
+{
+    Lead *lead = &model->lead;
+    lead->prefix = (Prefix){lead->tokens.count, parts.lead_state};
+    Run run = {.count = lead->tokens.count,
+               .is_root = true,
+               .resume_slot = NO_SLOT,
+               .keep_slot = NO_SLOT,
+               .save = &lead->prefix};
+    Plan plan = {
+        .tokens = lead->tokens.ids, .token_count = run.count, .runs = &run, .run_count = 1, .longest_row = run.count};
+    Samples samples;
+    bool ok = samples_open(&samples, model, fitting_samples, PRECISION_Q8, error) &&
+              round_plan(&samples.round, error) &&
+              model->backend->pack(model->backend, &samples.round.plan, &plan, parts.weights, progress, error);
+    samples_close(&samples);
+    return ok;
+}
+
+static bool packed_make(Model *model, Digest key, Progress progress, Error *error)
+{
+    if (!derived_allocate(&model->packed, parts_of(model, NULL).bytes, "pack this model's weights", error))
+        return false;
+    PackedParts parts = parts_of(model, model->packed.region.data);
+    bool shares = model->shares;
+    model->shares = true;
+    bool ok = weights_pack(model, parts, progress, error) && gap_measure(model, parts.gap, progress, error);
+    model->shares = shares;
+    package_release_weights(&model->package);
+    Error warning;
+    if (ok && !derived_store(&model->packed, "packed", key, model->pool, &warning)) {
+        error_add_prefix(&warning, "the packed weights could not be kept, so every start packs them again");
+        model->packing_warning = arena_copy(&model->arena, text_of(warning.message));
+    }
+    return ok;
+}
+
+static bool key_make(const Model *model, Digest *key, Error *error)
+{
+    Buffer text = {0};
+    buffer_printf(&text, "%s %s %u %s", files_digest(&model->package.files).hex, model->backend->isa,
+                  model->backend->packer_version, model->family.kind->lead);
+    for (size_t i = 0; i < SAMPLE_COUNT; i++)
+        buffer_printf(&text, "%s%s", fitting_samples[i], checking_samples[i]);
+    bool ok = buffer_check(&text, error);
+    *key = sha256_of(buffer_text(&text).data, text.length);
+    buffer_free(&text);
+    return ok;
+}
+
+bool model_pack(Model *model, Progress progress, Error *error)
+{
+    Digest key;
+    if (!key_make(model, &key, error) ||
+        !tokenizer_encode(&model->family.tokenizer, text_of(model->family.kind->lead), &model->lead.tokens, error))
+        return false;
+    if (model->lead.tokens.count == 0)
+        return fail(error, DECISOR_ERROR_MODEL, "tokenizer.json cannot spell the model's own prompt");
+    if (!derived_load(&model->packed, "packed", key, model->pool) ||
+        model->packed.content.length != parts_of(model, NULL).bytes) {
+        derived_free(&model->packed);
+        if (!packed_make(model, key, progress, error))
+            return false;
+    }
+    PackedParts parts = parts_of(model, (char *)model->packed.content.data);
+    model->q8_gap = *parts.gap;
+    model->lead.prefix = (Prefix){model->lead.tokens.count, parts.lead_state};
+    model->backend->use_packed(model->backend, parts.weights);
+    return true;
+}

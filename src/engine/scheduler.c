@@ -1,0 +1,334 @@
+/* Jobs are sorted into lanes by size, each four times the one before. A lane runs one round at a time, and its waiting
+ * jobs join the next one. The thread takes one step of one round at a time: of the shortest lane that has work, except
+ * that longer lanes get an eighth of the time, so that a stream of short jobs cannot starve them.
+ *
+ * Only this thread changes the list of jobs, under the lock; so it reads the list without the lock. */
+#include "engine/scheduler.h"
+
+#include <stdlib.h>
+
+#include "engine/round.h"
+
+enum { LANE_COUNT = 6, FIRST_LANE_TOKENS = 256, LEAST_ROUND_TOKENS = 512, ANSWERS_SHARE = 32 };
+
+typedef struct {
+    Round round;
+    double seconds;      /* spent on the round so far */
+    double step_seconds; /* of its latest step */
+    double credit;       /* seconds that it is owed for standing back */
+} Lane;
+
+struct Scheduler {
+    pthread_t thread;
+    size_t max_jobs, max_tokens;
+    PassObserver observer;
+    void *observer_context;
+
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    Job *arrivals;
+    Job *jobs; /* in the order of their turns */
+    uint64_t last_ticket;
+    bool is_stopping;
+    SchedulerStatus status;
+    double awake_at; /* when the thread last looked at the queue, or 0 while it sleeps */
+
+    PrefixCache prefixes;
+    AnswerCache answers;
+    Lane lanes[LANE_COUNT];
+    uint64_t computed_tokens;
+};
+
+static Job **list_end(Job **list)
+{
+    while (*list)
+        list = &(*list)->next;
+    return list;
+}
+
+static void list_remove(Job **list, Job *job)
+{
+    while (*list != job)
+        list = &(*list)->next;
+    *list = job->next;
+    job->next = NULL;
+}
+
+static size_t lane_tokens(size_t lane)
+{
+    return (size_t)FIRST_LANE_TOKENS << 2 * lane;
+}
+
+static void status_publish(Scheduler *scheduler)
+{
+    scheduler->status.cache_bytes = scheduler->prefixes.used_bytes + scheduler->answers.used_bytes;
+    scheduler->status.computed_tokens = scheduler->computed_tokens;
+}
+
+static void job_finish(Scheduler *scheduler, Job *job)
+{
+    Round *round = job->round;
+    if (round) {
+        round_drop(round, job);
+        if (round->job_count == 0)
+            round_end(round);
+    }
+    pthread_mutex_lock(&scheduler->lock);
+    list_remove(&scheduler->jobs, job);
+    scheduler->status.queued_jobs--;
+    scheduler->status.queued_tokens -= job->tokens;
+    status_publish(scheduler);
+    pthread_mutex_unlock(&scheduler->lock);
+    job->finished_at = system_seconds();
+    if (job->started_at == 0)
+        job->started_at = job->finished_at;
+    job->finish(job);
+}
+
+static void job_expire(Job *job)
+{
+    for (JobRow *row = job->rows; row < job->rows + job->row_count; row++) {
+        if (row->is_answered)
+            continue;
+        question_refuse(row->request, row->question, (Fault){.code = "deadline_exceeded", .reason = "deadline"},
+                        "not answered within options.deadline_ms");
+    }
+}
+
+/* Whether the job is over, in whatever way. */
+static bool job_review(Scheduler *scheduler, Job *job, bool is_stopping)
+{
+    if (!job->is_admitted) {
+        job->is_admitted = true;
+        answer_cache_fill(&scheduler->answers, job);
+        size_t cost = round_cost(&scheduler->lanes[0].round, job);
+        while (job->lane + 1 < LANE_COUNT && cost > lane_tokens(job->lane))
+            job->lane++;
+    }
+    while (!job->round && job->next_row < job->row_count && job->rows[job->next_row].is_answered)
+        job->next_row++;
+    if (job->error.status != DECISOR_OK || (!job->round && job->next_row == job->row_count))
+        return true;
+    if (is_stopping || atomic_load(&job->is_cancelled))
+        return !fail(&job->error, DECISOR_ERROR_CANCELLED, "the request was cancelled");
+    bool is_late = job->deadline > 0 && system_seconds() >= job->deadline;
+    if (is_late)
+        job_expire(job);
+    return is_late;
+}
+
+static bool round_gather(Scheduler *scheduler, size_t lane, Job *first, size_t budget, Error *error)
+{
+    Round *round = &scheduler->lanes[lane].round;
+    size_t cost = 0;
+    for (Job *job = first; job; job = job->next) {
+        if (job->lane != lane)
+            continue;
+        cost += round_cost(round, job);
+        if (job != first && cost > budget)
+            break;
+        round_add(round, job);
+        if (job->started_at == 0)
+            job->started_at = system_seconds();
+    }
+    if (round_begin(round, error))
+        return true;
+    round_end(round);
+    return false;
+}
+
+static void lane_start(Scheduler *scheduler, size_t index)
+{
+    Lane *lane = &scheduler->lanes[index];
+    Job *first = scheduler->jobs;
+    while (first && first->lane != index)
+        first = first->next;
+    if (!first || lane->round.pass)
+        return;
+    lane->seconds = lane->step_seconds = lane->credit = 0;
+    Error error;
+    if (round_gather(scheduler, index, first, size_max(lane_tokens(index), LEAST_ROUND_TOKENS), &error))
+        return;
+    /* Memory is short. A job only fails if it does not fit alone, with nothing cached. */
+    prefix_cache_clear(&scheduler->prefixes);
+    lane->round.saves_nothing = true;
+    if (!round_gather(scheduler, index, first, 0, &error))
+        first->error = error;
+}
+
+/* A job with rows left goes behind those that waited for its round. */
+static void lane_finish(Scheduler *scheduler, Lane *lane)
+{
+    Round *round = &lane->round;
+    scheduler->computed_tokens += round->plan.token_count;
+    if (scheduler->observer)
+        scheduler->observer(scheduler->observer_context, round_row_count(round), round->plan.token_count,
+                            lane->seconds);
+    Job *served = NULL;
+    pthread_mutex_lock(&scheduler->lock);
+    for (Job *job = scheduler->jobs, *next = NULL; job; job = next) {
+        next = job->next;
+        if (job->round == round) {
+            list_remove(&scheduler->jobs, job);
+            *list_end(&served) = job;
+        }
+    }
+    *list_end(&scheduler->jobs) = served;
+    pthread_mutex_unlock(&scheduler->lock);
+    round_end(round);
+}
+
+static void lanes_step(Scheduler *scheduler)
+{
+    Lane *shortest = NULL;
+    Lane *chosen = NULL;
+    for (Lane *lane = scheduler->lanes; lane < scheduler->lanes + LANE_COUNT; lane++) {
+        if (lane->round.pass && (!shortest || lane->credit > lane->step_seconds))
+            chosen = lane;
+        if (lane->round.pass && !shortest)
+            shortest = lane;
+    }
+    if (!chosen)
+        return;
+    double start = system_seconds();
+    bool is_finished = round_step(&chosen->round);
+    chosen->step_seconds = system_seconds() - start;
+    chosen->seconds += chosen->step_seconds;
+    chosen->credit = 0;
+    for (Lane *lane = chosen + 1; chosen == shortest && lane < scheduler->lanes + LANE_COUNT; lane++)
+        lane->credit += chosen->step_seconds / 7;
+    if (is_finished)
+        lane_finish(scheduler, chosen);
+}
+
+/* Sleeps until there is work. Returns true when the scheduler is stopping. */
+static bool arrivals_take(Scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    status_publish(scheduler);
+    scheduler->awake_at = 0;
+    while (!scheduler->jobs && !scheduler->arrivals && !scheduler->is_stopping)
+        pthread_cond_wait(&scheduler->wake, &scheduler->lock);
+    scheduler->awake_at = system_seconds();
+    *list_end(&scheduler->jobs) = scheduler->arrivals;
+    scheduler->arrivals = NULL;
+    bool is_stopping = scheduler->is_stopping;
+    pthread_mutex_unlock(&scheduler->lock);
+    return is_stopping;
+}
+
+static void *scheduler_loop(void *context)
+{
+    Scheduler *scheduler = context;
+    for (bool is_stopping = false; !is_stopping;) {
+        is_stopping = arrivals_take(scheduler);
+        for (Job *job = scheduler->jobs, *next = NULL; job; job = next) {
+            next = job->next;
+            if (job_review(scheduler, job, is_stopping))
+                job_finish(scheduler, job);
+        }
+        for (size_t lane = 0; lane < LANE_COUNT; lane++)
+            lane_start(scheduler, lane);
+        lanes_step(scheduler);
+    }
+    return NULL;
+}
+
+static void scheduler_free(Scheduler *scheduler)
+{
+    prefix_cache_clear(&scheduler->prefixes);
+    answer_cache_free(&scheduler->answers);
+    pthread_cond_destroy(&scheduler->wake);
+    pthread_mutex_destroy(&scheduler->lock);
+    free(scheduler);
+}
+
+Scheduler *scheduler_start(const Model *model, const decisor_options *options, Error *error)
+{
+    Scheduler *scheduler = calloc(1, sizeof *scheduler);
+    if (!scheduler) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    size_t cache_bytes = size_min(options->cache_mb, SIZE_MAX >> 22) << 20;
+    scheduler->max_jobs = options->max_queue;
+    scheduler->max_tokens = model->max_request_tokens;
+    scheduler->answers.budget_bytes = cache_bytes / ANSWERS_SHARE;
+    scheduler->prefixes = (PrefixCache){.backend = model->backend,
+                                        .precision = model->precision,
+                                        .budget_bytes = cache_bytes - scheduler->answers.budget_bytes};
+    for (size_t i = 0; i < LANE_COUNT; i++)
+        scheduler->lanes[i].round = (Round){.model = model,
+                                            .precision = model->precision,
+                                            .prefixes = cache_bytes ? &scheduler->prefixes : NULL,
+                                            .answers = cache_bytes ? &scheduler->answers : NULL};
+    pthread_mutex_init(&scheduler->lock, NULL);
+    pthread_cond_init(&scheduler->wake, NULL);
+    if (thread_start(&scheduler->thread, scheduler_loop, scheduler, error))
+        return scheduler;
+    scheduler_free(scheduler);
+    return NULL;
+}
+
+void scheduler_stop(Scheduler *scheduler)
+{
+    if (!scheduler)
+        return;
+    pthread_mutex_lock(&scheduler->lock);
+    scheduler->is_stopping = true;
+    pthread_cond_signal(&scheduler->wake);
+    pthread_mutex_unlock(&scheduler->lock);
+    pthread_join(scheduler->thread, NULL);
+    scheduler_free(scheduler);
+}
+
+bool scheduler_submit(Scheduler *scheduler, Job *job, uint64_t *ticket, Error *error)
+{
+    SchedulerStatus *status = &scheduler->status;
+    job->submitted_at = system_seconds();
+    pthread_mutex_lock(&scheduler->lock);
+    bool ok = true;
+    if (scheduler->is_stopping) {
+        ok = fail(error, DECISOR_ERROR_CANCELLED, "the model is being closed");
+    } else if (status->queued_jobs >= scheduler->max_jobs ||
+               job->tokens > scheduler->max_tokens - status->queued_tokens) {
+        ok = fail(error, DECISOR_ERROR_OVERLOADED, "the queue is full, with %zu requests of %zu tokens; try again soon",
+                  status->queued_jobs, status->queued_tokens);
+    } else {
+        status->queued_jobs++;
+        status->queued_tokens += job->tokens;
+        job->ticket = ++scheduler->last_ticket;
+        if (ticket)
+            *ticket = job->ticket;
+        *list_end(&scheduler->arrivals) = job;
+        pthread_cond_signal(&scheduler->wake);
+    }
+    pthread_mutex_unlock(&scheduler->lock);
+    return ok;
+}
+
+void scheduler_cancel(Scheduler *scheduler, uint64_t ticket)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    Job *lists[] = {scheduler->jobs, scheduler->arrivals};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (Job *job = lists[i]; job; job = job->next)
+            if (job->ticket == ticket)
+                atomic_store(&job->is_cancelled, true);
+    pthread_mutex_unlock(&scheduler->lock);
+}
+
+void scheduler_observe(Scheduler *scheduler, PassObserver observer, void *context)
+{
+    scheduler->observer = observer;
+    scheduler->observer_context = context;
+}
+
+SchedulerStatus scheduler_status(Scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    SchedulerStatus status = scheduler->status;
+    status.step_seconds = scheduler->awake_at > 0 ? system_seconds() - scheduler->awake_at : 0;
+    pthread_mutex_unlock(&scheduler->lock);
+    return status;
+}
