@@ -1,0 +1,123 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "command.h"
+
+const OptionSpec option_specs[OPTION_COUNT] = {
+    [OPTION_STATE] = {"state", 0, "TEXT|@FILE|-", "what the questions are about"},
+    [OPTION_NOUL] = {"noul", 0, "ID=QUESTION", "add a yes-or-no question"},
+    [OPTION_CHOICE] = {"choice", 0, "ID=QUESTION", "add a choice; its options follow"},
+    [OPTION_OPTION] = {"option", 0, "KEY[=DESCRIPTION]", "an option of the last choice; true or false for a noul"},
+    [OPTION_SCORE] = {"score", 0, "ID=QUESTION", "add a score; its levels follow, lowest first"},
+    [OPTION_LEVEL] = {"level", 0, "TEXT", "a level of the last score"},
+    [OPTION_QUESTIONS] = {"questions", 0, "FILE", "add the questions of a JSON object"},
+    [OPTION_REQUEST] = {"request", 0, "FILE|-", "a whole /v1/systemone body, in place of the above"},
+    [OPTION_REQUESTS] = {"requests", 0, "FILE", "time these requests, one JSON body a line"},
+    [OPTION_RUNS] = {"runs", 0, "N", "how many times to run each workload (5)"},
+    [OPTION_FORCE] = {"force", 0, NULL, "hash the files again, and download damaged ones"},
+    [OPTION_HOST] = {"host", 0, "ADDRESS", "where to listen (127.0.0.1)"},
+    [OPTION_PORT] = {"port", 0, "N", "the port (8899); 0 takes a free one"},
+    [OPTION_API_KEY] = {"api-key", 0, "KEY", "require this bearer key (DECISOR_API_KEY); repeatable"},
+    [OPTION_ALLOW_ORIGIN] = {"allow-origin", 0, "ORIGIN", "let pages from this origin call the server; repeatable"},
+    [OPTION_ALLOW_HOST] = {"allow-host", 0, "NAME", "accept this name in the Host header; repeatable"},
+    [OPTION_MAX_QUEUE] = {"max-queue", 0, "N", "requests that may wait or run, per model (256)"},
+    [OPTION_MAX_QUEUE_TOKENS] = {"max-queue-tokens", 0, "N", "their tokens, per model (4194304)"},
+    [OPTION_MAX_BODY_MB] = {"max-body-mb", 0, "N", "the largest request body, as sent and decoded (48)"},
+    [OPTION_MODEL] = {"model", 'm', "NAME", "folder, hub id[@revision] or short name (DECISOR_MODEL, else kai)"},
+    [OPTION_PRECISION] = {"precision", 0, "auto|f32|q8", "auto is q8, unless packing finds it too far from f32"},
+    [OPTION_CONFIDENCE] = {"confidence", 0, "FORMULA", "typesafe (the default), or entropy as in the packages"},
+    [OPTION_THREADS] = {"threads", 0, "N", "default: the cores that affinity and cgroup allow"},
+    [OPTION_ISA] = {"isa", 0, "NAME", "scalar, avx2, avx512 or amx; default: the CPU's best"},
+    [OPTION_DEVICE] = {"device", 0, "NAME", "cpu"},
+    [OPTION_NO_SHARE] = {"no-share", 0, NULL, "compute each question's row alone, for measuring"},
+    [OPTION_CACHE_MB] = {"cache-mb", 0, "N", "memory kept across requests (1024 for serve and mcp, else 0)"},
+    [OPTION_JSON] = {"json", 0, NULL, "print JSON"},
+    [OPTION_HELP] = {"help", 'h', NULL, "print this help"}};
+
+static bool command_takes(const Command *command, OptionId id)
+{
+    return id == OPTION_HELP || (command->options & OPTION_BIT(id));
+}
+
+/* Finds "--name", "--name=value" or "-x". */
+static OptionId option_find(const char *word, const char **attached)
+{
+    bool is_long = word[1] == '-';
+    Text name = is_long ? (Text){word + 2, strcspn(word + 2, "=")} : text_of(word + 1);
+    *attached = name.data[name.length] == '=' ? name.data + name.length + 1 : NULL;
+    for (OptionId id = 0; id < OPTION_COUNT; id++)
+        if (is_long ? text_is(name, option_specs[id].name) : name.length == 1 && word[1] == option_specs[id].letter)
+            return id;
+    return OPTION_COUNT;
+}
+
+bool arguments_parse(const Command *command, char **words, size_t count, Arguments *arguments, Error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *word = words[i];
+        const char *value = word;
+        bool is_option = word[0] == '-' && word[1] != '\0';
+        OptionId id = is_option ? option_find(word, &value) : OPTION_MODEL;
+        if (!is_option && !command->takes_model_name)
+            return fail(error, DECISOR_ERROR_ARGUMENT, "unexpected \"%s\"; put text that has spaces in quotes", word);
+        if (id == OPTION_COUNT || !command_takes(command, id))
+            return fail(error, DECISOR_ERROR_ARGUMENT, "%s has no option %.*s; see `decisor %s --help`", command->name,
+                        (int)strcspn(word, "="), word, command->name);
+        const OptionSpec *spec = &option_specs[id];
+        if (value && !spec->value)
+            return fail(error, DECISOR_ERROR_ARGUMENT, "--%s takes no value", spec->name);
+        if (!value && spec->value && i + 1 == count)
+            return fail(error, DECISOR_ERROR_ARGUMENT, "--%s needs a value: %s", spec->name, spec->value);
+        if (!value)
+            value = spec->value ? words[++i] : "";
+        arguments->items[arguments->count++] = (Argument){id, value};
+    }
+    return true;
+}
+
+void command_print_help(const Command *command)
+{
+    printf("%s.\n\nUsage: decisor %s %s\n\nOptions:\n", command->summary, command->name, command->usage);
+    for (OptionId id = 0; id < OPTION_COUNT; id++) {
+        const OptionSpec *spec = &option_specs[id];
+        if (!command_takes(command, id))
+            continue;
+        int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("      ");
+        width += printf("--%s %s", spec->name, spec->value ? spec->value : "");
+        printf("%*s%s\n", 34 - width, "", spec->help);
+    }
+    printf("\nExamples:\n%s", command->examples);
+}
+
+const char *argument_last(const Arguments *arguments, OptionId id)
+{
+    for (size_t i = arguments->count; i-- > 0;)
+        if (arguments->items[i].id == id)
+            return arguments->items[i].value;
+    return NULL;
+}
+
+size_t argument_count(const Arguments *arguments, OptionId id)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < arguments->count; i++)
+        count += arguments->items[i].id == id;
+    return count;
+}
+
+bool argument_number(const Arguments *arguments, OptionId id, uint64_t least, uint64_t most, uint64_t *number,
+                     Error *error)
+{
+    const char *text = argument_last(arguments, id);
+    if (!text)
+        return true;
+    char *end = NULL;
+    errno = 0;
+    *number = strtoull(text, &end, 10);
+    if (text[0] < '0' || text[0] > '9' || *end || errno || *number < least || *number > most)
+        return fail(error, DECISOR_ERROR_ARGUMENT,
+                    "--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", option_specs[id].name,
+                    least, most, text);
+    return true;
+}

@@ -1,0 +1,118 @@
+#include <unistd.h>
+
+#include "base/decimal.h"
+#include "base/system.h"
+#include "protocol/answer.h"
+#include "request_flags.h"
+#include "terminal.h"
+
+enum { BAR_WIDTH = 24 };
+
+static void content_print(const Json *value)
+{
+    Buffer text = {0};
+    json_write_unquoted(&text, value, JSON_SPACED);
+    terminal_print_text(stdout, buffer_text(&text));
+    buffer_free(&text);
+}
+
+static void probabilities_read(Question *question, const Json *answer)
+{
+    if (question->type == QUESTION_NOUL) {
+        json_to_double(json_get(answer, "noul"), &question->probabilities[1]);
+        question->probabilities[0] = 1 - question->probabilities[1];
+        return;
+    }
+    const Json *listed = json_get(answer, "probabilities");
+    for (size_t i = 0; i < question->option_count; i++)
+        json_to_double(json_get_text(listed, question->options[i].key), &question->probabilities[i]);
+}
+
+/* Labels come last, so that nothing depends on how wide their characters are. */
+static void option_print(const Question *question, size_t index)
+{
+    bool is_best = index == answer_best(question->probabilities, question->option_count);
+    printf("  %s", terminal_style(is_best ? STYLE_ACCENT : STYLE_DIM));
+    terminal_draw_bar(stdout, question->probabilities[index], BAR_WIDTH);
+    printf("%s%s %5.1f%%  ", terminal_style(STYLE_PLAIN), is_best ? terminal_style(STYLE_BOLD) : "",
+           question->probabilities[index] * 100);
+    if (question->type == QUESTION_NOUL)
+        printf("%s", index ? "yes" : "no");
+    else
+        terminal_print_text(stdout, question->options[index].key);
+    if (question->type == QUESTION_SCORE) {
+        printf(" ");
+        content_print(question->options[index].description);
+    }
+    printf("%s\n", terminal_style(STYLE_PLAIN));
+}
+
+static void question_print(const Question *question)
+{
+    printf("%s", terminal_style(STYLE_BOLD));
+    terminal_print_text(stdout, question->id);
+    printf("%s  ", terminal_style(STYLE_PLAIN));
+    content_print(question->instructions);
+    if (question->type == QUESTION_SCORE)
+        printf("  (score %.2f)", answer_score(question->probabilities, question->option_count));
+    printf("\n");
+    for (size_t i = 0; i < question->option_count; i++)
+        option_print(question, question->type == QUESTION_NOUL ? 1 - i : i);
+    printf("\n");
+}
+
+static bool response_draw(Request *request, const char *text, const OpenModel *opened, double seconds, Error *error)
+{
+    const Json *response = json_parse(&request->arena, text_of(text), DECISOR_ERROR_SYSTEM, error);
+    if (!response)
+        return false;
+    const Json *answers = json_get(response, "answers");
+    for (size_t i = 0; i < request->question_count; i++) {
+        probabilities_read(&request->questions[i], &answers->members[i].value);
+        question_print(&request->questions[i]);
+    }
+    uint64_t tokens = 0;
+    json_to_uint64(json_get(json_get(response, "usage"), "input_tokens"), &tokens);
+    printf("%s%s tokens in %.0f ms, after %.0f ms to load (", terminal_style(STYLE_DIM), count_text(tokens).text,
+           seconds * 1000, opened->load_seconds * 1000);
+    terminal_print_text(stdout, text_of(open_model_fact(opened, "name")));
+    printf(", %s, %s, threads: %s)%s\n", open_model_fact(opened, "precision"), open_model_fact(opened, "isa"),
+           open_model_fact(opened, "threads"), terminal_style(STYLE_PLAIN));
+    if (json_get(response, "x_uncalibrated"))
+        printf("This stock model is uncalibrated: its probabilities rank the options, but are not true odds.\n");
+    return true;
+}
+
+static bool ask_run(const Arguments *arguments, Error *error)
+{
+    Buffer body = {0};
+    Request request = {0};
+    OpenModel opened = {0};
+    char *response = NULL;
+    bool ok = request_from_arguments(arguments, &body, &request, error) &&
+              open_model(&opened, arguments, DECISOR_NO_CACHE, error);
+    decisor_request call = request_of(buffer_text(&body));
+    double start = system_seconds();
+    ok = ok && decisor_ask(opened.model, &call, &response, error) == DECISOR_OK;
+    if (ok && isatty(STDOUT_FILENO) && !argument_last(arguments, OPTION_JSON))
+        ok = response_draw(&request, response, &opened, system_seconds() - start, error);
+    else if (ok)
+        puts(response);
+    decisor_free(response);
+    open_model_close(&opened);
+    request_free(&request);
+    buffer_free(&body);
+    return ok;
+}
+
+const Command ask_command = {
+    .name = "ask",
+    .summary = "Answer questions about a state",
+    .usage = "--state TEXT QUESTION... | --request FILE",
+    .examples = "  decisor ask --state 'The lamp came broken.' --noul 'damaged=Is the item damaged?'\n"
+                "  decisor ask --state @ticket.txt \\\n"
+                "      --choice 'team=Who handles this?' --option 'returns=Damaged goods' --option billing \\\n"
+                "      --score 'urgency=How urgent is it?' --level Routine --level Soon --level Today\n"
+                "  decisor ask --request request.json | jq .answers\n",
+    .options = REQUEST_OPTIONS | MODEL_OPTIONS | OPTION_BIT(OPTION_JSON),
+    .run = ask_run};

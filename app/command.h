@@ -1,0 +1,117 @@
+/* The command line. One table of options drives both parsing and --help. */
+#ifndef DECISOR_APP_COMMAND_H
+#define DECISOR_APP_COMMAND_H
+
+#include <stdio.h>
+
+#include "base/json.h"
+
+typedef enum {
+    OPTION_STATE,
+    OPTION_NOUL,
+    OPTION_CHOICE,
+    OPTION_OPTION,
+    OPTION_SCORE,
+    OPTION_LEVEL,
+    OPTION_QUESTIONS,
+    OPTION_REQUEST,
+    OPTION_REQUESTS,
+    OPTION_RUNS,
+    OPTION_FORCE,
+    OPTION_HOST,
+    OPTION_PORT,
+    OPTION_API_KEY,
+    OPTION_ALLOW_ORIGIN,
+    OPTION_ALLOW_HOST,
+    OPTION_MAX_QUEUE,
+    OPTION_MAX_QUEUE_TOKENS,
+    OPTION_MAX_BODY_MB,
+    OPTION_MODEL,
+    OPTION_PRECISION,
+    OPTION_CONFIDENCE,
+    OPTION_THREADS,
+    OPTION_ISA,
+    OPTION_DEVICE,
+    OPTION_NO_SHARE,
+    OPTION_CACHE_MB,
+    OPTION_JSON,
+    OPTION_HELP,
+    OPTION_COUNT
+} OptionId;
+
+#define OPTION_BIT(id) (UINT64_C(1) << (id))
+
+/* Groups of options that several commands take. */
+#define REQUEST_OPTIONS (OPTION_BIT(OPTION_REQUEST + 1) - 1)
+#define MODEL_OPTIONS (OPTION_BIT(OPTION_CACHE_MB + 1) - OPTION_BIT(OPTION_MODEL))
+
+typedef struct {
+    const char *name;
+    char letter;       /* or 0 */
+    const char *value; /* what it takes, or NULL for a switch */
+    const char *help;
+} OptionSpec;
+
+extern const OptionSpec option_specs[OPTION_COUNT];
+
+typedef struct {
+    OptionId id;
+    const char *value; /* "" for a switch */
+} Argument;
+
+/* In the order given. */
+typedef struct {
+    Argument *items;
+    size_t count;
+} Arguments;
+
+typedef struct {
+    const char *name;
+    const char *summary;
+    const char *usage;
+    const char *examples;
+    uint64_t options;
+    bool takes_model_name; /* as a plain word, in place of --model */
+    bool (*run)(const Arguments *arguments, Error *error);
+} Command;
+
+extern const Command ask_command, tokens_command, serve_command, mcp_command, pull_command, list_command,
+    inspect_command, verify_command, bench_command;
+
+/* `arguments->items` must have room for `count`. */
+bool arguments_parse(const Command *command, char **words, size_t count, Arguments *arguments, Error *error);
+void command_print_help(const Command *command);
+
+/* The last value given, or NULL. */
+const char *argument_last(const Arguments *arguments, OptionId id);
+size_t argument_count(const Arguments *arguments, OptionId id);
+
+/* Leaves `*number` as it is when the option is absent. */
+bool argument_number(const Arguments *arguments, OptionId id, uint64_t least, uint64_t most, uint64_t *number,
+                     Error *error);
+
+/* The library's options as the command line sets them, with progress drawn on standard error. */
+bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_options *options, Error *error);
+
+/* The one model that is named, or NULL in `*name` for the default. */
+bool model_name_read(const Arguments *arguments, const char **name, Error *error);
+
+/* A model, with its description parsed. Starts zeroed. */
+typedef struct {
+    decisor_model *model;
+    const Json *description;
+    double load_seconds;
+    Arena arena;
+} OpenModel;
+
+bool open_model(OpenModel *opened, const Arguments *arguments, uint32_t flags, Error *error);
+bool open_model_named(OpenModel *opened, const char *name, const decisor_options *options, Error *error);
+const char *open_model_fact(const OpenModel *opened, const char *key); /* a string or an integer's digits, else "" */
+void open_model_close(OpenModel *opened);
+
+static inline decisor_request request_of(Text json)
+{
+    return (decisor_request){sizeof(decisor_request), json.data, json.length};
+}
+
+#endif

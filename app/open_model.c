@@ -1,0 +1,89 @@
+/* Opens the model that a command line asks for. */
+#include "base/system.h"
+#include "command.h"
+#include "terminal.h"
+
+bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_options *options, Error *error)
+{
+    uint64_t threads = 0;
+    uint64_t cache_mb = flags & DECISOR_NO_CACHE ? 0 : 1024;
+    uint64_t max_queue = 0;
+    uint64_t max_queue_tokens = 0;
+    const char *device = argument_last(arguments, OPTION_DEVICE);
+    if (device && strcmp(device, "cpu") != 0)
+        return fail(error, DECISOR_ERROR_ARGUMENT, "device \"%s\" is not available; this version runs on cpu", device);
+    if (!argument_number(arguments, OPTION_THREADS, 1, 1024, &threads, error) ||
+        !argument_number(arguments, OPTION_CACHE_MB, 0, 1 << 24, &cache_mb, error) ||
+        !argument_number(arguments, OPTION_MAX_QUEUE, 1, 1 << 16, &max_queue, error) ||
+        !argument_number(arguments, OPTION_MAX_QUEUE_TOKENS, 1, UINT32_MAX, &max_queue_tokens, error))
+        return false;
+    flags = (flags & ~(uint32_t)DECISOR_NO_CACHE) | (cache_mb == 0 ? DECISOR_NO_CACHE : 0);
+    *options = (decisor_options){.size = sizeof *options,
+                                 .precision = argument_last(arguments, OPTION_PRECISION),
+                                 .isa = argument_last(arguments, OPTION_ISA),
+                                 .confidence = argument_last(arguments, OPTION_CONFIDENCE),
+                                 .threads = (uint32_t)threads,
+                                 .flags = flags | (argument_last(arguments, OPTION_NO_SHARE) ? DECISOR_NO_SHARE : 0),
+                                 .progress = terminal_progress,
+                                 .cache_mb = (uint32_t)cache_mb,
+                                 .max_queue = (uint32_t)max_queue,
+                                 .max_queue_tokens = max_queue_tokens};
+    return true;
+}
+
+bool model_name_read(const Arguments *arguments, const char **name, Error *error)
+{
+    *name = argument_last(arguments, OPTION_MODEL);
+    return argument_count(arguments, OPTION_MODEL) <= 1 ||
+           fail(error, DECISOR_ERROR_ARGUMENT, "name one model; only `decisor serve` takes several");
+}
+
+const char *open_model_fact(const OpenModel *opened, const char *key)
+{
+    const Json *value = json_get(opened->description, key);
+    return json_is(value, JSON_STRING) || json_is(value, JSON_INTEGER) ? value->text : "";
+}
+
+static void notices_print(const OpenModel *opened, const decisor_options *options)
+{
+    double gap = 0;
+    double limit = 0;
+    if (*open_model_fact(opened, "warning"))
+        terminal_note("%s", open_model_fact(opened, "warning"));
+    if (!json_to_double(json_get(opened->description, "q8_gap"), &gap) ||
+        !json_to_double(json_get(opened->description, "q8_gap_limit"), &limit) || gap <= limit)
+        return;
+    bool is_forced = options->precision && strcmp(options->precision, "q8") == 0;
+    terminal_note("q8 moves this model's probabilities by %.3f on average, which is over %.2f%s", gap, limit,
+                  is_forced ? "" : ", so it runs at the slower f32; --precision q8 overrides that");
+}
+
+bool open_model_named(OpenModel *opened, const char *name, const decisor_options *options, Error *error)
+{
+    double start = system_seconds();
+    char *description = NULL;
+    bool ok = decisor_open(name, options, &opened->model, error) == DECISOR_OK &&
+              decisor_describe(opened->model, &description, error) == DECISOR_OK &&
+              (opened->description = json_parse(&opened->arena, text_of(description), DECISOR_ERROR_SYSTEM, error));
+    opened->load_seconds = system_seconds() - start;
+    decisor_free(description);
+    terminal_progress_end();
+    if (ok)
+        notices_print(opened, options);
+    return ok;
+}
+
+bool open_model(OpenModel *opened, const Arguments *arguments, uint32_t flags, Error *error)
+{
+    const char *name = NULL;
+    decisor_options options;
+    return model_name_read(arguments, &name, error) && model_options_read(arguments, flags, &options, error) &&
+           open_model_named(opened, name, &options, error);
+}
+
+void open_model_close(OpenModel *opened)
+{
+    decisor_close(opened->model);
+    arena_free(&opened->arena);
+    *opened = (OpenModel){0};
+}
