@@ -1,0 +1,70 @@
+#!/bin/sh
+# Installs what is missing for each of: build, test, lint, conformance. Says so first. Does nothing when all is there.
+set -eu
+
+missing=""
+compiler=${CC:-cc}
+
+program() {
+    command -v "$1" >/dev/null 2>&1 || missing="$missing $2"
+}
+
+header() {
+    printf '#include <%s>\n' "$1" | "$compiler" -E -x c - >/dev/null 2>&1 || missing="$missing $2"
+}
+
+module() {
+    python3 -c "import $1" 2>/dev/null || /usr/bin/python3 -c "import $1" 2>/dev/null || missing="$missing $2"
+}
+
+for job in "$@"; do
+    case $job in
+    build)
+        program "$compiler" gcc
+        program cmake cmake
+        program update-ca-certificates ca-certificates
+        header stdio.h libc6-dev
+        header curl/curl.h libcurl4-openssl-dev
+        header openssl/sha.h libssl-dev
+        header microhttpd.h libmicrohttpd-dev
+        header zstd.h libzstd-dev
+        header zlib.h zlib1g-dev
+        ;;
+    test)
+        header cmocka.h libcmocka-dev
+        module pytest python3-pytest
+        program openssl openssl
+        program pkg-config pkg-config
+        ;;
+    lint)
+        program git git
+        program clang-format clang-format
+        program clang-tidy clang-tidy
+        program shellcheck shellcheck
+        program eslint eslint
+        program tsc node-typescript
+        module ensurepip python3-venv
+        ;;
+    conformance)
+        program chromium chromium
+        program chromedriver chromium-driver
+        module ensurepip python3-venv
+        ;;
+    *)
+        echo "need.sh: unknown job $job" >&2
+        exit 2
+        ;;
+    esac
+done
+
+[ -n "$missing" ] || exit 0
+if ! command -v apt-get >/dev/null 2>&1; then
+    echo "Please install your system's equivalents of these Debian packages:$missing" >&2
+    exit 1
+fi
+echo "Installing missing packages with apt-get:$missing" >&2
+as_root=""
+[ "$(id -u)" -eq 0 ] || as_root=sudo
+$as_root apt-get update -qq
+# shellcheck disable=SC2086 # the list is meant to split
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >&2

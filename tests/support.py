@@ -1,0 +1,24 @@
+"""Where things are, for the tests that drive the built program from outside."""
+
+import json
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / os.environ.get("DECISOR_BUILD", "build")
+PROGRAM = BUILD / "decisor"
+MODELS = ROOT / "tests" / "models"
+MODEL_NAMES = sorted(path.name for path in MODELS.iterdir() if path.is_dir())
+REQUESTS = json.loads((MODELS / "requests.json").read_bytes())
+
+
+def expected(model):
+    """What Transformers gives for each of REQUESTS."""
+    return json.loads((MODELS / f"{model}.expected.json").read_bytes())
+
+
+def probabilities(answer):
+    """An answer of any type, as a map from option keys to probabilities."""
+    if answer["type"] == "noul":
+        return {"false": 1 - answer["noul"], "true": answer["noul"]}
+    return answer["probabilities"]
