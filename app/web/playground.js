@@ -19,6 +19,7 @@
 const ASK_PATH = "v1/systemone";
 const KEY_VARIABLE = "DECISOR_API_KEY";
 const RETRY_MS = 1000;
+const INVITATION = "Nothing asked yet.";
 
 // ---- Examples
 
@@ -136,7 +137,7 @@ function questionJson({ type, instructions, options }) {
 
 /**
  * @param {Draft} draft
- * @param {string} model Empty for the server's default.
+ * @param {string} model Empty until the server has listed its models.
  */
 function requestJson({ state, json, questions }, model) {
   /** @type {[string, string][]} */
@@ -517,7 +518,7 @@ function drawAnswer({ id, instructions, options }, answer) {
   const chosen = answer.type === "choice"
     ? options.findIndex(([key]) => key === answer.choice)
     : probabilities.indexOf(Math.max(...probabilities));
-  part(article, "ol").append(...bars.map(([label, probability], index) => drawBar(label, probability, index === chosen)));
+  part(article, "ol").append(...bars.map((bar, index) => drawBar(...bar, index === chosen)));
 
   /** @type {[string, string][]} */
   const figures = [];
@@ -582,7 +583,7 @@ function refresh() {
   if (!page.response.hidden && !page.results.hasAttribute("aria-busy")) {
     const stale = body !== answeredBody;
     page.response.classList.toggle("stale", stale);
-    page.status.textContent = stale ? "The request has changed since these answers." : "";
+    page.status.textContent = stale ? "The request has changed." : "Answered.";
   }
 }
 
@@ -626,14 +627,19 @@ async function whenReady(call) {
 }
 
 async function loadModels() {
+  const cards = await whenReady(listModels);
+  const selected = page.model.value;
+  page.model.replaceChildren(...cards.map(({ id, x_calibrated: calibrated }) => (
+    new Option(calibrated === false ? `${id} (uncalibrated)` : id, id, false, id === selected)
+  )));
+  page.model.removeAttribute("disabled");
+}
+
+/** Makes first contact with the server, or tries a new key. */
+async function connect() {
   try {
-    const cards = await whenReady(listModels);
-    const selected = page.model.value;
-    page.model.replaceChildren(...cards.map(({ id, x_calibrated: calibrated }) => (
-      new Option(calibrated === false ? `${id} (uncalibrated)` : id, id, false, id === selected)
-    )));
-    page.model.disabled = false;
-    if (!page.results.hasAttribute("aria-busy") && !page.error.textContent) page.status.textContent = INVITATION;
+    await loadModels();
+    if (!page.results.hasAttribute("aria-busy")) page.status.replaceChildren(page.error.textContent ? "" : INVITATION);
     refresh();
   } catch (error) {
     showError(error);
@@ -649,16 +655,17 @@ async function ask() {
     return;
   }
 
+  const draft = readDraft();
   const { signal } = asking;
   page.results.setAttribute("aria-busy", "true");
   page.response.classList.add("stale");
-  if (page.response.hidden) page.status.textContent = "Asking…";
+  page.status.textContent = "Asking…";
   try {
-    const draft = readDraft();
+    if (page.model.disabled) await loadModels();
     const body = requestJson(draft, page.model.value);
     const { decision, timings } = await whenReady(() => askModel(body, signal));
     if (signal.aborted) return;
-    rememberAnswered(body);
+    answeredBody = body;
     showDecision(draft.questions, decision, timings);
   } catch (error) {
     if (signal.aborted) return;
@@ -669,21 +676,17 @@ async function ask() {
   if (document.activeElement !== page.key) page.results.scrollIntoView({ block: "nearest" });
 }
 
-/** @param {string} body */
-function rememberAnswered(body) {
-  answeredBody = body;
-}
-
 async function copyCode() {
+  let outcome = "Copied";
   try {
     await navigator.clipboard.writeText(page.code.textContent || "");
-    page.copied.textContent = "Copied";
   } catch (error) {
     // Browsers withhold the clipboard from plain HTTP pages that are not on loopback.
     const selection = getSelection();
     if (selection) selection.selectAllChildren(page.code);
-    page.copied.textContent = "Selected: copy it from here";
+    outcome = "Selected for you to copy";
   }
+  page.copied.replaceChildren(outcome);
 }
 
 function loadExample() {
@@ -693,7 +696,7 @@ function loadExample() {
   loadDraft(EXAMPLES[page.example.selectedIndex]);
 }
 
-const INVITATION = page.status.textContent;
+// ---- Start
 
 for (const blank of [choice("", "", [["a", ""], ["b", ""]]), noul("", ""), score("", "", ["Low", "High"])]) {
   part(document, `#add-${blank.type}`).addEventListener("click", () => addBlankQuestion(blank));
@@ -706,7 +709,7 @@ page.copy.addEventListener("click", copyCode);
 page.keyForm.addEventListener("submit", (event) => {
   event.preventDefault();
   cancel();
-  loadModels();
+  connect();
 });
 document.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
@@ -716,4 +719,4 @@ document.addEventListener("keydown", (event) => {
 
 page.example.append(...EXAMPLES.map(({ title }) => new Option(title)));
 loadExample();
-loadModels();
+connect();
