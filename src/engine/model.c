@@ -11,6 +11,12 @@ const char *precision_name(Precision precision)
     return precision == PRECISION_F32 ? "f32" : "q8";
 }
 
+const char *model_default_name(void)
+{
+    const char *chosen = getenv("DECISOR_MODEL");
+    return chosen && *chosen ? chosen : "kai";
+}
+
 static bool snapshot_fetch(void *snapshot, const char *name, bool required, Error *error)
 {
     return hub_fetch(snapshot, name, required, error);
@@ -20,10 +26,7 @@ static bool snapshot_fetch(void *snapshot, const char *name, bool required, Erro
 static bool source_open(const char *name, const decisor_options *options, PackageSource *source, HubSnapshot **snapshot,
                         Error *error)
 {
-    if (!name) {
-        const char *chosen = getenv("DECISOR_MODEL");
-        name = chosen && *chosen ? chosen : "kai";
-    }
+    name = name ? name : model_default_name();
     *source = (PackageSource){.folder = name,
                               .rehash = options->flags & DECISOR_VERIFY,
                               .progress = {options->progress, options->progress_context}};

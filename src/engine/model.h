@@ -35,6 +35,8 @@ typedef struct decisor_model {
     struct Scheduler *scheduler;
 } Model;
 
+const char *model_default_name(void);
+
 /* `options` is complete: see options_read(). */
 bool model_resolve(const char *name, const decisor_options *options, char **folder, Error *error);
 Model *model_open(const char *name, const decisor_options *options, Error *error);

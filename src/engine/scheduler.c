@@ -36,7 +36,6 @@ struct Scheduler {
     PrefixCache prefixes;
     AnswerCache answers;
     Lane lanes[LANE_COUNT];
-    uint64_t computed_tokens;
 };
 
 static Job **list_end(Job **list)
@@ -62,7 +61,6 @@ static size_t lane_tokens(size_t lane)
 static void status_publish(Scheduler *scheduler)
 {
     scheduler->status.cache_bytes = scheduler->prefixes.used_bytes + scheduler->answers.used_bytes;
-    scheduler->status.computed_tokens = scheduler->computed_tokens;
 }
 
 static void job_finish(Scheduler *scheduler, Job *job)
@@ -160,7 +158,6 @@ static void lane_start(Scheduler *scheduler, size_t index)
 static void lane_finish(Scheduler *scheduler, Lane *lane)
 {
     Round *round = &lane->round;
-    scheduler->computed_tokens += round->plan.token_count;
     if (scheduler->observer)
         scheduler->observer(scheduler->observer_context, round_row_count(round), round->plan.token_count,
                             lane->seconds);

@@ -20,14 +20,13 @@ void scheduler_cancel(Scheduler *scheduler, uint64_t ticket);
  * cancels the job on a no. */
 bool scheduler_run(Scheduler *scheduler, Job *job, bool (*is_wanted)(void *context), void *context, Error *error);
 
-/* Called on the scheduler's thread after each pass. Set it before the first job. */
+/* Called on the scheduler's thread after each pass. Set it while no job is queued. */
 typedef void (*PassObserver)(void *context, size_t rows, size_t tokens, double seconds);
 void scheduler_observe(Scheduler *scheduler, PassObserver observer, void *context);
 
 typedef struct {
     size_t queued_jobs, queued_tokens; /* waiting or running */
     size_t cache_bytes;
-    uint64_t computed_tokens;
     double step_seconds; /* how long the current step has been running; 0 when idle */
 } SchedulerStatus;
 

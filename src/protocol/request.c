@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/decimal.h"
 #include "base/utf8.h"
 
 enum { QUOTED_ID_BYTES = 200 };
@@ -32,6 +33,13 @@ bool request_refuse(Request *request, Fault fault, Error *error, const char *for
     return false;
 }
 
+bool request_refuse_size(Request *request, Error *error)
+{
+    return request_refuse(request, (Fault){.reason = "request_tokens", .limit = MAX_QUESTIONS}, error,
+                          "more than %s questions make too many tokens for one request; split it into several",
+                          count_text(MAX_QUESTIONS).text);
+}
+
 bool question_refuse(Request *request, Question *question, Fault fault, const char *format, ...)
 {
     char detail[512];
@@ -49,7 +57,7 @@ bool question_refuse(Request *request, Question *question, Fault fault, const ch
 }
 
 /* Answering without the media would look like an answer about it. */
-static bool media_refuse(Request *request, const Json *body, Error *error)
+bool request_check_media(Request *request, const Json *body, Error *error)
 {
     static const char *const fields[] = {"images", "files", "videos", "assets"};
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
@@ -66,6 +74,15 @@ static bool media_refuse(Request *request, const Json *body, Error *error)
     return true;
 }
 
+bool request_check_model(Request *request, const Json *body, Error *error)
+{
+    const Json *model = json_get(body, "model");
+    if (!json_is_missing(model) && model->kind != JSON_STRING)
+        return request_refuse(request, (Fault){.field = "model", .kind = "string_type"}, error,
+                              "model must be a string, not %s", json_kind_name(model));
+    return true;
+}
+
 static bool fields_check(Request *request, const Json *body, Error *error)
 {
     if (!json_is(body, JSON_OBJECT))
@@ -74,10 +91,6 @@ static bool fields_check(Request *request, const Json *body, Error *error)
     if (!json_is_missing(json_get(body, "states")))
         return request_refuse(request, (Fault){.field = "states", .kind = "extra_forbidden"}, error,
                               "states: a batch cannot be asked here; send each state as a request of its own");
-    const Json *model = json_get(body, "model");
-    if (!json_is_missing(model) && model->kind != JSON_STRING)
-        return request_refuse(request, (Fault){.field = "model", .kind = "string_type"}, error,
-                              "model must be a string, not %s", json_kind_name(model));
     const Json *state = json_get(body, "state");
     if (!json_is_content(state))
         return request_refuse(request, (Fault){.field = "state", .kind = state ? "string_type" : "missing"}, error,
@@ -93,7 +106,9 @@ static bool fields_check(Request *request, const Json *body, Error *error)
     if (json_get(questions, ""))
         return request_refuse(request, (Fault){.field = "questions", .kind = "string_too_short"}, error,
                               "questions: an id must not be empty");
-    return media_refuse(request, body, error);
+    if (questions->count > MAX_QUESTIONS)
+        return request_refuse_size(request, error);
+    return request_check_model(request, body, error) && request_check_media(request, body, error);
 }
 
 bool request_read_options(Request *request, const Json *body, Error *error)
@@ -134,11 +149,17 @@ bool request_read(Request *request, const Json *body, Error *error)
     return !request->arena.failed || fail_memory(error);
 }
 
-bool request_parse(Request *request, Text text, Error *error)
+const Json *request_parse_json(Request *request, Text text, Error *error)
 {
     const Json *body = json_parse(&request->arena, text, DECISOR_ERROR_REQUEST, error);
     if (!body && error->status == DECISOR_ERROR_REQUEST)
-        return request_refuse(request, (Fault){.kind = "json_invalid"}, error, "%s", error->message);
+        request_refuse(request, (Fault){.kind = "json_invalid"}, error, "%s", error->message);
+    return body;
+}
+
+bool request_parse(Request *request, Text text, Error *error)
+{
+    const Json *body = request_parse_json(request, text, error);
     return body && request_read(request, body, error);
 }
 

@@ -4,7 +4,8 @@
 
 #include "base/json.h"
 
-enum { MAX_OPTIONS = 255, MAX_LEVELS = 10 };
+/* MAX_QUESTIONS only bounds memory until there are tokens to count. */
+enum { MAX_OPTIONS = 255, MAX_LEVELS = 10, MAX_QUESTIONS = 100000 };
 
 /* What was wrong, in the terms of the wire API. The message never quotes a state or a description. */
 typedef struct {
@@ -53,10 +54,13 @@ typedef struct {
 /* Fails when the request as a whole is at fault. A fault in one question is only recorded there. */
 bool request_read(Request *request, const Json *body, Error *error);
 
-/* Reads the `options` of a body; request_read() does so too. */
+/* The parts of request_read() that also apply to the body around a batch. */
+bool request_check_model(Request *request, const Json *body, Error *error);
+bool request_check_media(Request *request, const Json *body, Error *error);
 bool request_read_options(Request *request, const Json *body, Error *error);
 
-/* Parses `text` into the request's arena, then reads it. */
+/* These parse `text` into the request's arena; the second reads it too. */
+const Json *request_parse_json(Request *request, Text text, Error *error);
 bool request_parse(Request *request, Text text, Error *error);
 
 /* Fails with the first question's fault, if any has one. */
@@ -65,6 +69,7 @@ void request_free(Request *request);
 
 /* Record `fault` with a formatted message; they return false. A question's message starts with its id. */
 bool request_refuse(Request *request, Fault fault, Error *error, const char *format, ...) PRINTF_LIKE(4, 5);
+bool request_refuse_size(Request *request, Error *error); /* for more than MAX_QUESTIONS */
 bool question_refuse(Request *request, Question *question, Fault fault, const char *format, ...) PRINTF_LIKE(4, 5);
 
 /* Fills `question`, whose id is set, or records its fault. */

@@ -80,6 +80,13 @@ static void meta_write(Buffer *output, const ResponseStyle *style)
     buffer_append_string(output, "}");
 }
 
+void response_close(Buffer *output, bool return_meta, const ResponseStyle *style)
+{
+    if (return_meta)
+        meta_write(output, style);
+    buffer_append_string(output, style->uncalibrated ? ",\"x_uncalibrated\":true}" : "}");
+}
+
 static void envelope_open(Buffer *output, const char *field, const ResponseStyle *style)
 {
     buffer_append_string(output, "{");
@@ -91,9 +98,7 @@ static void envelope_open(Buffer *output, const char *field, const ResponseStyle
 static void envelope_close(Buffer *output, size_t input_tokens, bool return_meta, const ResponseStyle *style)
 {
     buffer_printf(output, "},\"usage\":{\"input_tokens\":%zu,\"output_tokens\":0}", input_tokens);
-    if (return_meta)
-        meta_write(output, style);
-    buffer_append_string(output, style->uncalibrated ? ",\"x_uncalibrated\":true}" : "}");
+    response_close(output, return_meta, style);
 }
 
 void response_write(Buffer *output, const Request *request, const ResponseStyle *style)

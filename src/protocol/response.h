@@ -22,4 +22,7 @@ void response_write(Buffer *output, const Request *request, const ResponseStyle 
 void response_write_batch(Buffer *output, const char *field, const Json *names, const Request *requests,
                           bool return_meta, const ResponseStyle *style);
 
+/* Adds the optional members that follow `usage` in every form of response, and the closing brace. */
+void response_close(Buffer *output, bool return_meta, const ResponseStyle *style);
+
 #endif

@@ -1,0 +1,45 @@
+/* One HTTP body and its reply, in any of the forms that clients send: a single request, a batch, or OpenAI's.
+ * This file and refusal.h know statuses and bodies, and nothing of sockets. */
+#ifndef DECISOR_PROTOCOL_EXCHANGE_H
+#define DECISOR_PROTOCOL_EXCHANGE_H
+
+#include "protocol/response.h"
+
+enum { MAX_BATCH_ENTRIES = 10000 };
+
+typedef enum {
+    DIALECT_SYSTEM_ONE, /* every question is answered, or the request fails */
+    DIALECT_BATCH,      /* the same, for /v1/systemone/batch */
+    DIALECT_DECISIONS,  /* a question that fails gets an error answer */
+    DIALECT_OPENAI      /* found from the body, on DIALECT_DECISIONS's route */
+} Dialect;
+
+/* Starts zeroed but for the dialect. */
+typedef struct {
+    Dialect dialect;
+    Request outer; /* holds the JSON, the options, and any fault of the body as a whole */
+    const Json *body;
+    const char *batch_field; /* "requests" or "states"; NULL for a single request */
+    Request *requests;
+    size_t request_count;
+} Exchange;
+
+bool exchange_parse(Exchange *exchange, Text text, Error *error);
+
+/* Fails if the faults that questions have so far fail the whole exchange. */
+bool exchange_check(const Exchange *exchange, Error *error);
+
+/* The nearest deadline, or 0. */
+double exchange_deadline_ms(const Exchange *exchange);
+size_t exchange_memory_bytes(const Exchange *exchange);
+void exchange_write_response(Buffer *output, const Exchange *exchange, ResponseStyle style);
+
+/* Writes the error body for a failure, from the exchange's faults or else from `error`, and returns its status. */
+unsigned exchange_write_refusal(Buffer *output, const Exchange *exchange, const Error *error);
+void exchange_free(Exchange *exchange);
+
+/* openai.c: the body as a System One one, and the reply to it. */
+const Json *openai_translate(Request *outer, const Json *body, Error *error);
+void openai_write_response(Buffer *output, const Json *body, const Request *request, const ResponseStyle *style);
+
+#endif
