@@ -3,6 +3,7 @@ project(decisor VERSION 0.1.0 LANGUAGES C DESCRIPTION "Runs decision models on o
 include(GNUInstallDirs)
 
 option(DECISOR_HUB "Download models (needs libcurl's headers and OpenSSL)" ON)
+option(DECISOR_SERVER "Build `decisor serve` (needs libmicrohttpd, zstd and zlib)" ON)
 option(DECISOR_TESTS "Build the tests (needs cmocka)" OFF)
 option(DECISOR_WERROR "Treat warnings as errors" OFF)
 
@@ -71,6 +72,21 @@ function(decisor_embed name file)
   target_sources(decisor_program PRIVATE "${output}")
 endfunction()
 decisor_embed(example examples/damaged-order.json)
+decisor_embed(tool app/mcp_tool.json)
+
+if(DECISOR_SERVER)
+  find_package(ZLIB REQUIRED)
+  find_library(MICROHTTPD_LIBRARY microhttpd REQUIRED)
+  find_library(ZSTD_LIBRARY zstd REQUIRED)
+  file(GLOB server_sources CONFIGURE_DEPENDS app/server/*.c)
+  target_sources(decisor_program PRIVATE ${server_sources})
+  target_compile_definitions(decisor_program PRIVATE DECISOR_WITH_SERVER)
+  target_link_libraries(decisor_program PRIVATE "${MICROHTTPD_LIBRARY}" "${ZSTD_LIBRARY}" ZLIB::ZLIB)
+  decisor_embed(openapi app/server/openapi.json)
+  decisor_embed(page app/web/index.html)
+  decisor_embed(style app/web/playground.css)
+  decisor_embed(script app/web/playground.js)
+endif()
 
 include(cmake/install.cmake)
 

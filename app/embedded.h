@@ -4,6 +4,9 @@
 
 #include "base/buffer.h"
 
-extern const Text embedded_example; /* examples/damaged-order.json */
+extern const Text embedded_example;                               /* examples/damaged-order.json */
+extern const Text embedded_openapi;                               /* app/server/openapi.json */
+extern const Text embedded_page, embedded_style, embedded_script; /* app/web/ */
+extern const Text embedded_tool;                                  /* app/mcp_tool.json */
 
 #endif

@@ -6,8 +6,12 @@
 
 enum { EXIT_WRONG_INPUT = 2 };
 
-static const Command *const commands[] = {&ask_command,     &tokens_command, &pull_command, &list_command,
-                                          &inspect_command, &verify_command, &bench_command};
+static const Command *const commands[] = {&ask_command,
+#ifdef DECISOR_WITH_SERVER
+                                          &serve_command,
+#endif
+                                          &mcp_command,    &pull_command,   &list_command, &inspect_command,
+                                          &verify_command, &tokens_command, &bench_command};
 
 static void overview_print(FILE *stream)
 {

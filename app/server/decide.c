@@ -1,0 +1,141 @@
+/* The routes that answer questions. */
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "engine/scheduler.h"
+#include "server/server.h"
+
+/* Parsing and tokenizing take many times a body's size for a moment, so larger ones take turns. */
+enum { LARGE_BODY_BYTES = 1 << 20 };
+
+typedef struct {
+    Exchange exchange;
+    Served *served;
+    Job job;
+    double received_at, parsed_at;
+} Decision;
+
+static bool starts_with(Text text, const char *start)
+{
+    return text.length >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
+}
+
+/* What clients send when they mean "whatever you have". */
+static bool names_default(Text name)
+{
+    return name.length == 0 || text_is(name, "default") || starts_with(name, "jev-") ||
+           starts_with(name, "typesafe/jev-") || starts_with(name, "~typesafe/jev-");
+}
+
+static bool names_model(Text name, const Served *served)
+{
+    static const char publisher[] = "vllm-sr/";
+    const Model *model = served->opened.model;
+    const char *slash = strchr(model->package.name, '/');
+    const char *spellings[] = {slash ? slash + 1 : NULL, model->repository, served->alias};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        if (spellings[i] && text_is(name, spellings[i]))
+            return true;
+    return starts_with(name, publisher) &&
+           text_is((Text){name.data + strlen(publisher), name.length - strlen(publisher)}, model->package.name);
+}
+
+static Served *served_find(const Server *server, Text name, Error *error)
+{
+    Served *end = server->models + server->model_count;
+    for (Served *served = server->models; served < end; served++)
+        if (text_is(name, served->opened.model->package.name))
+            return served;
+    for (Served *served = server->models; served < end; served++)
+        if (names_model(name, served))
+            return served;
+    if (names_default(name))
+        return server->models;
+    Buffer ids = {0};
+    for (const Served *served = server->models; served < end; served++)
+        buffer_printf(&ids, "%s%s", ids.length ? ", " : "", served->opened.model->package.name);
+    error_set(error, DECISOR_ERROR_UNAVAILABLE, "Unknown model: %.200s. This server has: %s", name.data,
+              buffer_text(&ids).data);
+    buffer_free(&ids);
+    return NULL;
+}
+
+static bool decision_prepare(Call *call, Decision *decision, Error *error)
+{
+    Exchange *exchange = &decision->exchange;
+    bool ok = exchange_parse(exchange, buffer_text(&call->body), error) &&
+              (decision->served = served_find(call->server, json_text(json_get(exchange->body, "model")), error)) &&
+              exchange_check(exchange, error);
+    body_release(call);
+    decision->parsed_at = system_seconds();
+    return ok &&
+           job_prepare(&decision->job, decision->served->opened.model, exchange->requests, exchange->request_count,
+                       error) &&
+           exchange_check(exchange, error);
+}
+
+static bool client_is_there(void *call)
+{
+    char next = 0;
+    ssize_t count = recv(call_socket(call), &next, 1, MSG_PEEK | MSG_DONTWAIT);
+    return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
+}
+
+static void timing_add(Call *call, const Decision *decision, double woken_at)
+{
+    const Job *job = &decision->job;
+    double now = system_seconds();
+    char value[256];
+    (void)snprintf(value, sizeof value,
+                   "parse;dur=%.2f, tokenize;dur=%.2f, queue;dur=%.2f, forward;dur=%.2f, post;dur=%.2f, "
+                   "serialize;dur=%.2f, total;dur=%.2f",
+                   (decision->parsed_at - decision->received_at) * 1000,
+                   (job->submitted_at - decision->parsed_at) * 1000, (job->started_at - job->submitted_at) * 1000,
+                   (job->finished_at - job->started_at) * 1000, (woken_at - job->finished_at) * 1000,
+                   (now - woken_at) * 1000, (now - decision->received_at) * 1000);
+    call_add_header(call, "Server-Timing", value);
+}
+
+static bool decision_answer(Call *call, Decision *decision, Error *error)
+{
+    const Exchange *exchange = &decision->exchange;
+    const Model *model = decision->served->opened.model;
+    Job *job = &decision->job;
+    call->model = model->package.name;
+    for (size_t i = 0; i < exchange->request_count; i++) {
+        call->questions += exchange->requests[i].question_count;
+        call->input_tokens += exchange->requests[i].input_tokens;
+    }
+    if (exchange_deadline_ms(exchange) > 0)
+        job->deadline = decision->received_at + exchange_deadline_ms(exchange) / 1000;
+    if (!scheduler_run(model->scheduler, job, client_is_there, call, error))
+        return false;
+    double woken_at = system_seconds();
+    model_metrics_add(&decision->served->metrics, MEASURE_QUEUE, job->started_at - job->submitted_at);
+    if (!exchange_check(exchange, error))
+        return false;
+    exchange_write_response(&call->reply, exchange, job_response_style(job, model));
+    call->status = 200;
+    timing_add(call, decision, woken_at);
+    return true;
+}
+
+void decide_handle(Call *call)
+{
+    Decision decision = {.exchange = {.dialect = call->route->dialect}, .received_at = system_seconds()};
+    if (!body_decode(call))
+        return;
+    Error error;
+    bool is_large = call->body.length > LARGE_BODY_BYTES;
+    if (is_large)
+        pthread_mutex_lock(&call->server->large_body_lock);
+    bool ok = decision_prepare(call, &decision, &error);
+    if (is_large)
+        pthread_mutex_unlock(&call->server->large_body_lock);
+    if (ok && body_hold(call, exchange_memory_bytes(&decision.exchange) + decision.job.arena.reserved_bytes))
+        ok = decision_answer(call, &decision, &error);
+    if (!ok)
+        call->status = exchange_write_refusal(&call->reply, &decision.exchange, &error);
+    job_free(&decision.job);
+    exchange_free(&decision.exchange);
+}

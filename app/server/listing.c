@@ -1,0 +1,74 @@
+/* GET /v1/models: TypeSafe's `models` and vLLM Semantic Router's `data`, in one object. */
+#include <time.h>
+
+#include "engine/model.h"
+#include "server/server.h"
+
+#define QUESTION_TYPES "[\"choice\",\"noul\",\"score\"]"
+
+static void card_write(Buffer *output, const Model *model)
+{
+    const Package *package = &model->package;
+    buffer_append_string(output, "{");
+    json_add_string(output, "id", package->name);
+    json_add_string(output, "object", "model");
+    json_add_string(output, "family", model->family.kind->name);
+    buffer_append_string(output, ",\"surfaces\":[\"decisions\"],\"ready\":true,\"status\":\"ready\","
+                                 "\"question_types\":" QUESTION_TYPES ",\"modalities\":[\"text\"],"
+                                 "\"numerics\":\"exact\",\"device\":\"cpu\"");
+    json_add_string(output, "dtype", precision_name(model->precision));
+    json_add_count(output, "parameters", package_parameters(package));
+    if (model->repository) {
+        json_add_text(output, "owned_by", (Text){model->repository, strcspn(model->repository, "/")});
+        json_add_string(output, "repo", model->repository);
+        json_add_string(output, "revision", model->revision);
+    }
+    if (package->identity)
+        json_add_string(output, "model_sha256", package->identity);
+    if (model->family.kind->counts_state_once)
+        json_add_string(output, "usage", "state_once");
+    json_add_bool(output, "x_calibrated", model->family.kind->is_calibrated);
+    buffer_printf(output,
+                  ",\"limits\":{\"max_input_tokens\":%zu,\"validated_input_tokens\":%zu,\"max_request_tokens\":%zu,"
+                  "\"min_options\":1,\"max_options\":%d,\"min_levels\":1,\"max_levels\":%d}}",
+                  package->row_limit, package->row_limit, model->max_request_tokens, MAX_OPTIONS, MAX_LEVELS);
+}
+
+/* Clients require a release date, and packages state none; the day on which the files were written stands in. */
+static void entry_write(Buffer *output, const char *alias, const Model *model)
+{
+    char description[384];
+    char date[16] = "";
+    struct tm parts;
+    time_t written = (time_t)(model->package.tokenizer->mapping.stamp.modified_ns / 1000000000);
+    if (gmtime_r(&written, &parts))
+        (void)strftime(date, sizeof date, "%Y-%m-%d", &parts);
+    (void)snprintf(description, sizeof description, "%s%.200s, %s", alias ? "Stands for " : "", model->package.name,
+                   model->family.kind->is_calibrated ? "a decision model" : "an uncalibrated stock model");
+    json_add_comma(output);
+    buffer_append_string(output, "{");
+    json_add_string(output, "name", alias ? alias : model->package.name);
+    json_add_string(output, "description", description);
+    json_add_string(output, "release_date", date);
+    buffer_append_string(output, ",\"version\":\"5.0\",\"features\":" QUESTION_TYPES ",\"card\":");
+    card_write(output, model);
+    buffer_append_string(output, "}");
+}
+
+void models_handle(Call *call)
+{
+    const Server *server = call->server;
+    Buffer *output = &call->reply;
+    buffer_append_string(output, "{\"object\":\"list\",\"api_version\":\"" API_VERSION "\",\"models\":[");
+    for (size_t i = 0; i < server->model_count; i++)
+        entry_write(output, NULL, server->models[i].opened.model);
+    entry_write(output, "jev-latest", server->models[0].opened.model);
+    buffer_append_string(output, "],\"data\":[");
+    for (size_t i = 0; i < server->model_count; i++) {
+        json_add_comma(output);
+        card_write(output, server->models[i].opened.model);
+    }
+    buffer_printf(output, "],\"limits\":{\"max_bundle_tasks\":%d,\"max_request_bytes\":%zu}}", MAX_BATCH_ENTRIES,
+                  server->max_body_bytes);
+    call->status = 200;
+}

@@ -1,0 +1,61 @@
+#include "embedded.h"
+#include "server/server.h"
+
+static void file_reply(Call *call, const char *content_type, Text content)
+{
+    call->status = 200;
+    call->content_type = content_type;
+    call_add_header(call, "Cache-Control", "no-cache");
+    buffer_append_text(&call->reply, content);
+}
+
+static void page_handle(Call *call)
+{
+    call_add_header(call, "Content-Security-Policy",
+                    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+                    "img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'");
+    file_reply(call, "text/html; charset=utf-8", embedded_page);
+}
+
+static void style_handle(Call *call)
+{
+    file_reply(call, "text/css; charset=utf-8", embedded_style);
+}
+
+static void script_handle(Call *call)
+{
+    file_reply(call, "text/javascript; charset=utf-8", embedded_script);
+}
+
+static void openapi_handle(Call *call)
+{
+    file_reply(call, NULL, embedded_openapi);
+}
+
+/* openapi.json describes these. */
+static const Route routes[] = {
+    {"POST", "/v1/systemone", ACCESS_MODELS, decide_handle, DIALECT_SYSTEM_ONE},
+    {"POST", "/v1/systemone/batch", ACCESS_MODELS, decide_handle, DIALECT_BATCH},
+    {"POST", "/v1/decisions", ACCESS_MODELS, decide_handle, DIALECT_DECISIONS},
+    {"POST", "/api/v1/systemone", ACCESS_MODELS, decide_handle, DIALECT_SYSTEM_ONE},
+    {"POST", "/api/alpha/decisions", ACCESS_MODELS, decide_handle, DIALECT_SYSTEM_ONE},
+    {"GET", "/v1/models", ACCESS_MODELS, models_handle, DIALECT_SYSTEM_ONE},
+    {"GET", "/v1/systemone/models", ACCESS_MODELS, models_handle, DIALECT_SYSTEM_ONE},
+    {"GET", "/metrics", ACCESS_KEY, metrics_handle, DIALECT_SYSTEM_ONE},
+    {"GET", "/health", ACCESS_OPEN, health_handle, DIALECT_SYSTEM_ONE},
+    {"GET", "/health/live", ACCESS_OPEN, liveness_handle, DIALECT_SYSTEM_ONE},
+    {"GET", "/openapi.json", ACCESS_OPEN, openapi_handle, DIALECT_SYSTEM_ONE},
+    {"GET", "/", ACCESS_OPEN, page_handle, DIALECT_SYSTEM_ONE},
+    {"GET", "/playground.css", ACCESS_OPEN, style_handle, DIALECT_SYSTEM_ONE},
+    {"GET", "/playground.js", ACCESS_OPEN, script_handle, DIALECT_SYSTEM_ONE},
+};
+
+_Static_assert(COUNT_OF(routes) < MAX_ENDPOINTS, "metrics need room for every route, and for unknown paths");
+
+const Route *route_find(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        if (strcmp(routes[i].path, path) == 0)
+            return &routes[i];
+    return NULL;
+}

@@ -1,0 +1,121 @@
+/* Health and metrics. */
+#include "engine/scheduler.h"
+#include "server/server.h"
+
+/* A step is one block of tokens through one layer: seconds at worst, for the largest model on one slow core. */
+static const double stalled_seconds = 300;
+
+static size_t loaded_count(const Server *server)
+{
+    return server->phase >= PHASE_READY ? server->model_count : 0;
+}
+
+static bool is_alive(const Server *server)
+{
+    for (size_t i = 0; i < loaded_count(server); i++)
+        if (scheduler_status(server->models[i].opened.model->scheduler).step_seconds > stalled_seconds)
+            return false;
+    return true;
+}
+
+static void phase_write(Buffer *output, Phase phase)
+{
+    static const char *const statuses[] = {"loading", "warming", "ready", "degraded"};
+    json_add_string(output, "status", statuses[phase]);
+    json_add_string(output, "reason", phase == PHASE_DRAINING ? "the server is shutting down" : NULL);
+}
+
+void health_handle(Call *call)
+{
+    const Server *server = call->server;
+    Buffer *output = &call->reply;
+    Phase phase = server->phase;
+    size_t count = phase >= PHASE_READY ? server->model_count : 0;
+    buffer_append_string(output, "{\"api_version\":\"" API_VERSION "\"");
+    phase_write(output, phase);
+    json_add_string(output, "model", count > 0 ? server->models[0].opened.model->package.name : NULL);
+    if (count > 1) {
+        buffer_append_string(output, ",\"models\":{");
+        for (size_t i = 0; i < count; i++) {
+            json_add_key(output, server->models[i].opened.model->package.name);
+            buffer_append_string(output, "{");
+            phase_write(output, phase);
+            buffer_append_string(output, "}");
+        }
+        buffer_append_string(output, "}");
+    }
+    buffer_append_string(output, "}");
+    call->status = phase == PHASE_READY ? 200 : 503;
+}
+
+void liveness_handle(Call *call)
+{
+    call->status = is_alive(call->server) ? 200 : 503;
+    buffer_printf(&call->reply, "{\"api_version\":\"" API_VERSION "\",\"status\":%s}",
+                  call->status == 200 ? "\"alive\"" : "\"stalled\",\"reason\":\"a forward pass has stopped moving\"");
+}
+
+typedef enum { FIGURE_INFO, FIGURE_MEMORY, FIGURE_CACHE, FIGURE_QUEUE, FIGURE_TOKENS, FIGURE_COUNT } Figure;
+
+static void figure_write(Buffer *output, Figure figure, const char *name, Served *served)
+{
+    const Model *model = served->opened.model;
+    SchedulerStatus status = scheduler_status(model->scheduler);
+    size_t weight_bytes = model->packed.content.length;
+    for (const PackageFile *file = model->package.files.opened; file; file = file->next)
+        weight_bytes += model->precision == PRECISION_F32 ? file->mapping.size : 0;
+    const double values[FIGURE_COUNT] = {1, (double)weight_bytes, (double)status.cache_bytes,
+                                         (double)status.queued_jobs,
+                                         model_metrics_read(&served->metrics, MEASURE_TOKENS).sum};
+    Buffer labels = {0};
+    label_add(&labels, "model", model->package.name);
+    if (figure == FIGURE_INFO) {
+        label_add(&labels, "family", model->family.kind->name);
+        label_add(&labels, "precision", precision_name(model->precision));
+        label_add(&labels, "isa", model->backend->isa);
+    }
+    buffer_printf(output, "decisor_%s{%s} %.0f\n", name, buffer_text(&labels).data, values[figure]);
+    output->failed |= labels.failed;
+    buffer_free(&labels);
+}
+
+static void model_metrics_write(Buffer *output, Served *models, size_t count)
+{
+    static const struct {
+        const char *name, *type, *help;
+    } figures[FIGURE_COUNT] = {{"model_info", "gauge", "Always 1; the labels say how the model runs."},
+                               {"model_memory_bytes", "gauge", "Size of the weights that are in use."},
+                               {"cache_bytes", "gauge", "Prefixes and answers kept across requests."},
+                               {"queue_depth", "gauge", "Requests that are waiting or running."},
+                               {"computed_tokens_total", "counter", "Tokens computed, after sharing and caching."}};
+    for (Figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        metric_write_heading(output, figures[figure].name, figures[figure].type, figures[figure].help);
+        for (size_t i = 0; i < count; i++)
+            figure_write(output, figure, figures[figure].name, &models[i]);
+    }
+    Buffer labels = {0};
+    for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
+        measure_write_heading(output, measure);
+        for (size_t i = 0; i < count; i++) {
+            buffer_truncate(&labels, 0);
+            label_add(&labels, "model", models[i].opened.model->package.name);
+            measure_write(output, measure, buffer_text(&labels).data, model_metrics_read(&models[i].metrics, measure));
+        }
+    }
+    output->failed |= labels.failed;
+    buffer_free(&labels);
+}
+
+void metrics_handle(Call *call)
+{
+    Server *server = call->server;
+    Buffer *output = &call->reply;
+    metric_write_heading(output, "ready", "gauge", "1 while questions are being answered.");
+    buffer_printf(output, "decisor_ready %d\n", server->phase == PHASE_READY);
+    metric_write_heading(output, "live", "gauge", "0 when a forward pass has stalled.");
+    buffer_printf(output, "decisor_live %d\n", is_alive(server));
+    http_metrics_write(output, &server->metrics);
+    model_metrics_write(output, server->models, loaded_count(server));
+    call->content_type = "text/plain; version=0.0.4";
+    call->status = 200;
+}
