@@ -19,6 +19,7 @@
 const ASK_PATH = "v1/systemone";
 const KEY_VARIABLE = "DECISOR_API_KEY";
 const RETRY_MS = 1000;
+const CORRECT_FIRST = "Correct the marked fields first.";
 const INVITATION = "Nothing asked yet.";
 
 // ---- Examples
@@ -569,10 +570,10 @@ function refresh() {
   const draft = readDraft();
   const body = requestJson(draft, page.model.value);
   const faulty = Boolean(checkDraft());
+  const url = new URL(ASK_PATH, location.href).href;
   const write = page.python.checked ? asPython : asCurl;
-  page.code.textContent = faulty
-    ? "Correct the marked fields to see the request."
-    : write(new URL(ASK_PATH, location.href).href, body, !page.keyForm.hidden);
+  page.code.textContent = faulty ? CORRECT_FIRST : write(url, body, !page.keyForm.hidden);
+  if (!faulty && page.error.textContent === CORRECT_FIRST) page.error.textContent = "";
   page.copy.disabled = faulty;
   page.copied.textContent = "";
   page.state.classList.toggle("json", draft.json);
@@ -650,7 +651,7 @@ async function ask() {
   cancel();
   const fault = checkDraft();
   if (fault) {
-    showError("Correct the marked fields, then ask again.");
+    showError(CORRECT_FIRST);
     fault.focus();
     return;
   }

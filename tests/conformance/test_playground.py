@@ -313,7 +313,7 @@ def test_faults_are_pointed_out_and_nothing_is_sent(page, field, text, problem):
     assert page.bodies() == []
 
     page.fill(field, before)
-    assert not page.all("[aria-invalid]")
+    assert not page.all("[aria-invalid]") and page.one("#error").text == ""
     page.ask()
     page.check_answers(DAMAGED_ORDER | {"state": {}})
 
