@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing for each of: build, test, lint, conformance. Says so first. Does nothing when all is there.
+# Installs what is missing for each of: build, test, lint, fuzz, conformance. It says so first.
 set -eu
 
 missing=""
@@ -44,6 +44,11 @@ for job in "$@"; do
         program eslint eslint
         program tsc node-typescript
         module ensurepip python3-venv
+        ;;
+    fuzz)
+        program clang clang
+        echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' |
+            clang -fsanitize=fuzzer -x c - -o /dev/null 2>/dev/null || missing="$missing libclang-rt-dev"
         ;;
     conformance)
         program chromium chromium
