@@ -3,6 +3,10 @@
 #include "base/decimal.h"
 #include "protocol/answer.h"
 
+/* No token is longer. Text that must be over the row limit is refused unread, since tokenizing tens of megabytes takes
+ * seconds, and many times their memory. */
+enum { LONGEST_TOKEN_BYTES = 256 };
+
 bool family_open(Family *family, Package *package, Tokenizer tokenizer, Error *error)
 {
     *family = (Family){.kind = package->kind == PACKAGE_DECISION2 ? &decision2_family : &stock_family,
@@ -48,6 +52,34 @@ static bool shared_encode(const Family *family, Request *request, Prompts *promp
     return ok;
 }
 
+/* A value takes at least this many bytes in a prompt. */
+static size_t content_bytes(const Json *value)
+{
+    size_t bytes = value && value->kind != JSON_FLOAT ? value->count : 0;
+    for (size_t i = 0; json_is(value, JSON_ARRAY) && i < value->count; i++)
+        bytes += content_bytes(&value->items[i]);
+    for (size_t i = 0; json_is(value, JSON_OBJECT) && i < value->count; i++)
+        bytes += value->members[i].key.length + content_bytes(&value->members[i].value);
+    return bytes;
+}
+
+static size_t question_bytes(const Question *question)
+{
+    size_t bytes = content_bytes(question->instructions);
+    for (size_t i = 0; i < question->option_count; i++)
+        bytes += question->options[i].key.length + content_bytes(question->options[i].description);
+    return bytes;
+}
+
+static void length_refuse(Request *request, Question *question, size_t count, const char *unit, size_t limit,
+                          bool blames_state)
+{
+    question_refuse(
+        request, question, (Fault){.code = "max_length_exceeded", .reason = "question_tokens", .limit = limit},
+        "%s %s, over this model's maximum context length of %s tokens; shorten the %s", count_text(count).text, unit,
+        count_text(limit).text, blames_state ? "state" : "question or its options");
+}
+
 static bool row_encode(const Family *family, Request *request, Question *question, size_t shared_count, size_t limit,
                        Row *row, Error *error)
 {
@@ -57,11 +89,7 @@ static bool row_encode(const Family *family, Request *request, Question *questio
               token_list_append(&read_at, &(uint32_t){(uint32_t)ids.count - 1}, 1, error);
     size_t length = shared_count + ids.count;
     if (ok && length > limit) {
-        Fault fault = {.code = "max_length_exceeded", .reason = "question_tokens", .limit = limit};
-        question_refuse(request, question, fault,
-                        "%s tokens, over this model's maximum context length of %s; shorten the %s",
-                        count_text(length).text, count_text(limit).text,
-                        shared_count > ids.count ? "state" : "question or its options");
+        length_refuse(request, question, length, "tokens", limit, shared_count > ids.count);
     } else if (ok) {
         for (size_t i = 0; i < read_at.count; i++)
             read_at.ids[i] += (uint32_t)shared_count;
@@ -79,7 +107,9 @@ bool family_encode(const Family *family, Request *request, TokenBudget *budget, 
     if (!prompts->rows)
         return fail_memory(error);
     size_t counted_once = 0;
-    if (!shared_encode(family, request, prompts, &counted_once, error))
+    size_t limit = budget->row_tokens;
+    size_t state_bytes = content_bytes(request->state);
+    if (state_bytes / LONGEST_TOKEN_BYTES <= limit && !shared_encode(family, request, prompts, &counted_once, error))
         return false;
     request->input_tokens = 0;
     for (size_t i = 0; i < request->question_count; i++) {
@@ -87,9 +117,12 @@ bool family_encode(const Family *family, Request *request, TokenBudget *budget, 
         Row *row = &prompts->rows[i];
         if (question->fault.message)
             continue;
+        size_t bytes = state_bytes + question_bytes(question);
         if (question->option_count == 1)
             question->probabilities[0] = 1;
-        else if (!row_encode(family, request, question, prompts->shared_count, budget->row_tokens, row, error))
+        else if (bytes / LONGEST_TOKEN_BYTES > limit)
+            length_refuse(request, question, bytes, "bytes of text", limit, state_bytes > bytes / 2);
+        else if (!row_encode(family, request, question, prompts->shared_count, limit, row, error))
             return false;
         if (row->length == 0)
             continue;
