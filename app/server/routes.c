@@ -34,20 +34,20 @@ static void openapi_handle(Call *call)
 
 /* openapi.json describes these. */
 static const Route routes[] = {
-    {"POST", "/v1/systemone", ACCESS_MODELS, decide_handle, DIALECT_SYSTEM_ONE},
-    {"POST", "/v1/systemone/batch", ACCESS_MODELS, decide_handle, DIALECT_BATCH},
-    {"POST", "/v1/decisions", ACCESS_MODELS, decide_handle, DIALECT_DECISIONS},
-    {"POST", "/api/v1/systemone", ACCESS_MODELS, decide_handle, DIALECT_SYSTEM_ONE},
-    {"POST", "/api/alpha/decisions", ACCESS_MODELS, decide_handle, DIALECT_SYSTEM_ONE},
-    {"GET", "/v1/models", ACCESS_MODELS, models_handle, DIALECT_SYSTEM_ONE},
-    {"GET", "/v1/systemone/models", ACCESS_MODELS, models_handle, DIALECT_SYSTEM_ONE},
-    {"GET", "/metrics", ACCESS_KEY, metrics_handle, DIALECT_SYSTEM_ONE},
-    {"GET", "/health", ACCESS_OPEN, health_handle, DIALECT_SYSTEM_ONE},
-    {"GET", "/health/live", ACCESS_OPEN, liveness_handle, DIALECT_SYSTEM_ONE},
-    {"GET", "/openapi.json", ACCESS_OPEN, openapi_handle, DIALECT_SYSTEM_ONE},
-    {"GET", "/", ACCESS_OPEN, page_handle, DIALECT_SYSTEM_ONE},
-    {"GET", "/playground.css", ACCESS_OPEN, style_handle, DIALECT_SYSTEM_ONE},
-    {"GET", "/playground.js", ACCESS_OPEN, script_handle, DIALECT_SYSTEM_ONE},
+    {"POST", "/v1/systemone", decide_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE},
+    {"POST", "/v1/systemone/batch", decide_handle, ACCESS_MODELS, DIALECT_BATCH},
+    {"POST", "/v1/decisions", decide_handle, ACCESS_MODELS, DIALECT_DECISIONS},
+    {"POST", "/api/v1/systemone", decide_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE},
+    {"POST", "/api/alpha/decisions", decide_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE},
+    {"GET", "/v1/models", models_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE},
+    {"GET", "/v1/systemone/models", models_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE},
+    {"GET", "/metrics", metrics_handle, ACCESS_KEY, DIALECT_SYSTEM_ONE},
+    {"GET", "/health", health_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
+    {"GET", "/health/live", liveness_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
+    {"GET", "/openapi.json", openapi_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
+    {"GET", "/", page_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
+    {"GET", "/playground.css", style_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
+    {"GET", "/playground.js", script_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
 };
 
 _Static_assert(COUNT_OF(routes) < MAX_ENDPOINTS, "metrics need room for every route, and for unknown paths");

@@ -2,7 +2,6 @@
  * that health probes get an answer during a long download. */
 #include <errno.h>
 #include <netdb.h>
-#include <netinet/in.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -15,13 +14,6 @@
 #include "engine/scheduler.h"
 #include "server/server.h"
 #include "terminal.h"
-
-static bool address_is_loopback(const struct sockaddr_storage *address)
-{
-    if (address->ss_family == AF_INET6)
-        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
-    return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-}
 
 static int socket_listen(const struct addrinfo *address)
 {
@@ -46,7 +38,7 @@ static void listener_announce(Server *server, int listener)
     (void)getsockname(listener, (struct sockaddr *)&address, &length);
     (void)getnameinfo((struct sockaddr *)&address, length, host, sizeof host, port, sizeof port,
                       NI_NUMERICHOST | NI_NUMERICSERV);
-    server->is_loopback = address_is_loopback(&address);
+    server->is_loopback = strncmp(host, "127.", 4) == 0 || strcmp(host, "::1") == 0;
     bool is_v6 = address.ss_family == AF_INET6;
     terminal_note("listening on http://%s%s%s:%s", is_v6 ? "[" : "", host, is_v6 ? "]" : "", port);
     if (!server->is_loopback && !guard_has_key(server))
@@ -61,7 +53,7 @@ static bool listener_open(Server *server, uint64_t port, int *listener, Error *e
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     struct addrinfo *addresses = NULL;
     int status = getaddrinfo(server->host, service, &hints, &addresses);
-    if (status != 0)
+    if (status != 0 || !addresses)
         return fail(error, DECISOR_ERROR_ARGUMENT, "--host %s: %s", server->host, gai_strerror(status));
     /* Of a name's addresses, IPv4 is the one that clients reach however they spell it. */
     const struct addrinfo *chosen = addresses;

@@ -51,8 +51,8 @@ typedef enum {
 typedef struct {
     const char *method;
     const char *path;
-    Access access;
     void (*handle)(Call *call);
+    Access access;
     Dialect dialect;
 } Route;
 

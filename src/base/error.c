@@ -46,7 +46,8 @@ void error_add_prefix(Error *error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    message_format(error, format, arguments, error->message);
+    Error inner = *error;
+    message_format(error, format, arguments, inner.message);
     va_end(arguments);
 }
 

@@ -13,23 +13,18 @@ typedef struct {
     Round round;
 } Samples;
 
-typedef struct {
-    double *gap;
-    char *lead_state;
-    char *weights;
-    size_t bytes;
-} PackedParts;
+/* The packed block is the gap, the lead's state, and then the backend's weights. */
+enum { LEAD_OFFSET = 64 };
 
-static PackedParts parts_of(Model *model, char *base)
+static size_t weights_offset(const Model *model)
 {
-    Backend *backend = model->backend;
-    Layout layout = {base, 0};
-    PackedParts parts;
-    parts.gap = layout_array(&layout, double, 1);
-    parts.lead_state = layout_add(&layout, backend->prefix_bytes(backend, PRECISION_Q8, model->lead.tokens.count), 1);
-    parts.weights = layout_add(&layout, backend->packed_bytes(backend), 1);
-    parts.bytes = layout.size;
-    return parts;
+    const Backend *backend = model->backend;
+    return LEAD_OFFSET + round_up(backend->prefix_bytes(backend, PRECISION_Q8, model->lead.tokens.count), 64);
+}
+
+static size_t packed_bytes(const Model *model)
+{
+    return weights_offset(model) + model->backend->packed_bytes(model->backend);
 }
 
 /* The result must not depend on the user's options, so the samples know no limits and are always one plan. */
@@ -97,10 +92,10 @@ static bool gap_measure(const Model *model, double *gap, Progress progress, Erro
     return ok;
 }
 
-static bool weights_pack(Model *model, PackedParts parts, Progress progress, Error *error)
+static bool weights_pack(Model *model, char *packed, Progress progress, Error *error)
 {
     Lead *lead = &model->lead;
-    lead->prefix = (Prefix){lead->tokens.count, parts.lead_state};
+    lead->prefix = (Prefix){lead->tokens.count, packed + LEAD_OFFSET};
     Run run = {.count = lead->tokens.count,
                .is_root = true,
                .resume_slot = NO_SLOT,
@@ -111,20 +106,22 @@ static bool weights_pack(Model *model, PackedParts parts, Progress progress, Err
     Samples samples;
     bool ok = samples_open(&samples, model, fitting_samples, PRECISION_Q8, error) &&
               round_plan(&samples.round, error) &&
-              model->backend->pack(model->backend, &samples.round.plan, &plan, parts.weights, progress, error);
+              model->backend->pack(model->backend, &samples.round.plan, &plan, packed + weights_offset(model), progress,
+                                   error);
     samples_close(&samples);
     return ok;
 }
 
 static bool packed_make(Model *model, Digest key, Progress progress, Error *error)
 {
-    if (!derived_allocate(&model->packed, parts_of(model, NULL).bytes, "pack this model's weights", error))
+    if (!derived_allocate(&model->packed, packed_bytes(model), "pack this model's weights", error))
         return false;
-    PackedParts parts = parts_of(model, model->packed.region.data);
+    char *packed = model->packed.region.data;
     bool shares = model->shares;
     model->shares = true;
-    bool ok = weights_pack(model, parts, progress, error) && gap_measure(model, parts.gap, progress, error);
+    bool ok = weights_pack(model, packed, progress, error) && gap_measure(model, &model->q8_gap, progress, error);
     model->shares = shares;
+    memcpy(packed, &model->q8_gap, sizeof model->q8_gap);
     package_release_weights(&model->package);
     Error warning;
     if (ok && !derived_store(&model->packed, "packed", key, model->pool, &warning)) {
@@ -156,14 +153,14 @@ bool model_pack(Model *model, Progress progress, Error *error)
     if (model->lead.tokens.count == 0)
         return fail(error, DECISOR_ERROR_MODEL, "tokenizer.json cannot spell the model's own prompt");
     if (!derived_load(&model->packed, "packed", key, model->pool) ||
-        model->packed.content.length != parts_of(model, NULL).bytes) {
+        model->packed.content.length != packed_bytes(model)) {
         derived_free(&model->packed);
         if (!packed_make(model, key, progress, error))
             return false;
     }
-    PackedParts parts = parts_of(model, (char *)model->packed.content.data);
-    model->q8_gap = *parts.gap;
-    model->lead.prefix = (Prefix){model->lead.tokens.count, parts.lead_state};
-    model->backend->use_packed(model->backend, parts.weights);
+    char *packed = (char *)model->packed.content.data;
+    memcpy(&model->q8_gap, packed, sizeof model->q8_gap);
+    model->lead.prefix = (Prefix){model->lead.tokens.count, packed + LEAD_OFFSET};
+    model->backend->use_packed(model->backend, packed + weights_offset(model));
     return true;
 }
