@@ -51,6 +51,7 @@ for job in "$@"; do
             clang -fsanitize=fuzzer -x c - -o /dev/null 2>/dev/null || missing="$missing libclang-rt-dev"
         ;;
     conformance)
+        program curl curl
         program chromium chromium
         program chromedriver chromium-driver
         module ensurepip python3-venv

@@ -1,0 +1,21 @@
+#!/bin/sh
+# The linters on all code, then the type checkers on source alone. `make lint` installs them first.
+set -eu
+
+files() {
+    git ls-files -z --cached --others --exclude-standard -- "$@"
+}
+
+files '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
+# One file a process: clang-tidy 14 misreads va_list in every file after its first.
+files '*.c' | xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p build --quiet \
+    --extra-arg=-fno-caret-diagnostics
+files '*.sh' .ci/run | xargs -0 shellcheck
+build/venv/bin/ruff check
+build/venv/bin/ruff format --check
+# Debian's modules are only on the path of Debian's own Node.
+export NODE_PATH="${NODE_PATH:+$NODE_PATH:}/usr/share/nodejs:/usr/lib/nodejs"
+files '*.js' | xargs -0 eslint --format unix
+
+build/venv/bin/mypy
+tsc -p app/web
