@@ -1,6 +1,7 @@
 #include "request_flags.h"
 
 #include "base/utf8.h"
+#include "terminal.h"
 #include "text_file.h"
 
 /* "KEY=REST"; without an equals sign, `rest` has no data. */
@@ -103,12 +104,25 @@ static bool question_file_write(Buffer *body, Buffer *ids, const char *path, Are
     return true;
 }
 
+/* Editors and `echo` end a file as they please, and that must not move the answer. */
+static Text without_final_line_breaks(Text text)
+{
+    for (size_t at = text.length; at > 0 && text.data[at - 1] && strchr(" \t\n", text.data[at - 1]); at--)
+        if (text.data[at - 1] == '\n')
+            text.length = at - 1;
+    return text;
+}
+
 static bool state_write(Buffer *body, const char *state, Error *error)
 {
     Buffer text = {0};
     bool is_file = state[0] == '@' || strcmp(state, "-") == 0;
     bool ok = !is_file || text_file_read(state + (state[0] == '@'), &text, error);
-    json_add_text(body, "state", is_file ? buffer_text(&text) : text_of(state));
+    Text content = is_file ? without_final_line_breaks(buffer_text(&text)) : text_of(state);
+    if (ok && is_file && content.length == 0)
+        terminal_note("%s is empty, so the questions are about an empty state",
+                      text_file_name(state + (state[0] == '@')));
+    json_add_text(body, "state", content);
     buffer_free(&text);
     return ok;
 }

@@ -25,6 +25,15 @@ static bool refuse(Parser *parser, const char *problem)
     return false;
 }
 
+/* For a character that cannot come next. The slips of people who write JSON by hand get their own words. */
+static bool refuse_unexpected(Parser *parser, const char *problem)
+{
+    int next = parser->at < parser->end ? *parser->at : 0;
+    if (next == '/' || next == '#')
+        return refuse(parser, "JSON has no comments");
+    return refuse(parser, next == '`' ? "remove the Markdown fence around the JSON" : problem);
+}
+
 static bool accept(Parser *parser, char character)
 {
     if (parser->at == parser->end || *parser->at != character)
@@ -67,7 +76,7 @@ static bool parse_number(Parser *parser, Json *value)
     const char *start = parser->at;
     accept(parser, '-');
     if (!accept(parser, '0') && !accept_digits(parser))
-        return refuse(parser, "expected a value");
+        return refuse_unexpected(parser, "expected a value");
     const char *integer_end = parser->at;
     if (accept(parser, '.') && !accept_digits(parser))
         return refuse(parser, "expected a digit after the decimal point");
@@ -204,6 +213,12 @@ static void *stack_pop(Parser *parser, size_t base)
     return copy;
 }
 
+static bool refuse_trailing_comma(Parser *parser)
+{
+    parser->at--;
+    return refuse(parser, "remove the comma before this closing bracket");
+}
+
 static bool parse_array(Parser *parser, int depth, Json *array)
 {
     size_t base = parser->stack.length;
@@ -211,7 +226,9 @@ static bool parse_array(Parser *parser, int depth, Json *array)
     for (; !accept_mark(parser, ']'); count++) {
         Json item;
         if (count > 0 && !accept(parser, ','))
-            return refuse(parser, "expected ',' or ']'");
+            return refuse_unexpected(parser, "expected ',' or ']'");
+        if (accept_mark(parser, ']'))
+            return refuse_trailing_comma(parser);
         if (!parse_value(parser, depth, &item))
             return false;
         buffer_append(&parser->stack, &item, sizeof item);
@@ -227,9 +244,11 @@ static bool parse_object(Parser *parser, int depth, Json *object)
     for (; !accept_mark(parser, '}'); count++) {
         JsonMember member;
         if (count > 0 && !accept(parser, ','))
-            return refuse(parser, "expected ',' or '}'");
+            return refuse_unexpected(parser, "expected ',' or '}'");
+        if (accept_mark(parser, '}'))
+            return refuse_trailing_comma(parser);
         if (!accept_mark(parser, '"'))
-            return refuse(parser, "expected a member name in straight double quotes");
+            return refuse_unexpected(parser, "expected a member name in straight double quotes");
         if (!parse_string(parser, &member.key))
             return false;
         if (!accept_mark(parser, ':'))
@@ -297,7 +316,7 @@ const Json *json_parse(Arena *arena, Text source, decisor_status fault, Error *e
     buffer_free(&parser.stack);
     if (parsed) {
         skip_space(&parser);
-        parsed = parser.at == parser.end || refuse(&parser, "more text follows the value");
+        parsed = parser.at == parser.end || refuse_unexpected(&parser, "more text follows the value");
     }
     if (parsed)
         return root;
