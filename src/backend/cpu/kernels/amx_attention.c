@@ -24,9 +24,13 @@ static void store(char *page, size_t slot, const float *key, const float *value,
         for (size_t pair = 0; pair < 16; pair++)
             memcpy(keys + (i / 2 + pair) * 64, &pairs[pair], sizeof *pairs);
     }
+    bool is_storable = value_is_storable(value, width);
+    if (!is_storable)
+        memset(keys, 0xFF, BF16_BYTES); /* NaN */
     char *values = page + (PAGE_KEYS + slot / STEP * STEP) * width * BF16_BYTES + slot % STEP / 2 * 64;
     for (size_t i = 0; i < width; i += LANES) {
-        __m512i low = _mm512_cvtepu16_epi32((__m256i)_mm512_cvtneps_pbh(vector_load(value + i)));
+        Vector part = is_storable ? vector_load(value + i) : vector_of(0);
+        __m512i low = _mm512_cvtepu16_epi32((__m256i)_mm512_cvtneps_pbh(part));
         __m512i both = _mm512_or_si512(low, _mm512_slli_epi32(low, 16));
         _mm512_mask_storeu_epi16(values + i / LANES * TILE_BYTES, slot % 2 ? 0xAAAAAAAA : 0x55555555, both);
     }

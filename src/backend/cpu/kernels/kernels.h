@@ -5,6 +5,8 @@
 #ifndef DECISOR_BACKEND_CPU_KERNELS_H
 #define DECISOR_BACKEND_CPU_KERNELS_H
 
+#include <math.h>
+
 #include "base/arena.h"
 
 enum {
@@ -83,12 +85,22 @@ static inline size_t attend_scratch_floats(size_t width)
 }
 
 /* A head's part of a page holds 2 * PAGE_KEYS * width elements in a layout of the kernels' choice. Slots that a query
- * does not see may hold anything finite. */
+ * does not see may hold zeros, or anything that store() has put there. */
 typedef struct {
     size_t element_bytes;
     void (*store)(char *page, size_t slot, const float *key, const float *value, size_t width);
     void (*attend)(const AttendJob *job);
 } AttentionKernels;
+
+/* Tiles weigh an unseen value by 0, and 0 times NaN would spoil another row's answer. So a value that is not finite,
+ * or would not be as BF16, is stored as zeros under a key of NaN, which reaches only the queries that see it. */
+static inline bool value_is_storable(const float *value, size_t width)
+{
+    int is_storable = 1;
+    for (size_t i = 0; i < width; i++)
+        is_storable &= fabsf(value[i]) < 0x1p127F;
+    return is_storable;
+}
 
 /* One DeltaNet head over consecutive tokens. Per token: S *= decay; S += key (strength (value - S'key))';
  * and the value is replaced by S'query. */

@@ -163,9 +163,14 @@ static void integer_product(const IntegerProduct *job)
 static void store(char *page, size_t slot, const float *key, const float *value, size_t width)
 {
     float *keys = (void *)page;
+    float *stored_value = keys + (PAGE_KEYS + slot) * width;
     for (size_t i = 0; i < width; i++)
         keys[i * PAGE_KEYS + slot] = key[i];
-    memcpy(keys + (PAGE_KEYS + slot) * width, value, width * sizeof *value);
+    memcpy(stored_value, value, width * sizeof *value);
+    if (!value_is_storable(value, width)) {
+        keys[slot] = NAN;
+        memset(stored_value, 0, width * sizeof *value);
+    }
 }
 
 /* Softmax a page at a time: when a larger score turns up, what was summed so far is scaled down to match. */
