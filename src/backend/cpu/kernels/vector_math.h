@@ -22,10 +22,13 @@ static inline Vector vector_exp2(Vector x)
     return vector_times_power(sum, whole);
 }
 
+/* Exactly 0 below -60: were it to level off there, x times it would grow with x instead of vanishing. */
 static inline Vector vector_sigmoid(Vector x)
 {
     Vector exponent = vector_max(vector_of(-60), x) * vector_of(-1.44269504F);
-    return vector_reciprocal(vector_of(1) + vector_exp2(exponent));
+    Vector sigmoid = vector_reciprocal(vector_of(1) + vector_exp2(exponent));
+    typedef int32_t Bits __attribute__((vector_size(sizeof(Vector))));
+    return (Vector)((Bits)sigmoid & ~(Bits)(x < vector_of(-60)));
 }
 
 ALWAYS_INLINE void results_write(Edge edge, float *output, const Vector results[PANEL / LANES])
