@@ -2,13 +2,26 @@ find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
 # Each file of unit/ is one test program. They run in this folder, where models/ is.
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  list(FILTER unit_tests EXCLUDE REGEX "test_out_of_memory") # it needs the linker's --wrap
+endif()
 foreach(source IN LISTS unit_tests)
   get_filename_component(name "${source}" NAME_WE)
   add_executable(${name} "${source}")
   target_link_libraries(${name} PRIVATE decisor_core "${CMOCKA_LIBRARY}")
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "DECISOR_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache;HF_HUB_OFFLINE=1")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900
+                       ENVIRONMENT "DECISOR_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache;HF_HUB_OFFLINE=1")
 endforeach()
+
+if(TARGET test_out_of_memory)
+  foreach(function IN ITEMS malloc calloc realloc strdup free mmap munmap)
+    target_link_options(test_out_of_memory PRIVATE "LINKER:--wrap=${function}")
+  endforeach()
+endif()
+
+add_executable(answer_arithmetic cli/answer_arithmetic.c)
+target_link_libraries(answer_arithmetic PRIVATE decisor_core)
 
 add_executable(encode tools/encode.c)
 target_link_libraries(encode PRIVATE decisor_core)

@@ -1,0 +1,519 @@
+/* Every level, the scalar one too, is held to formulas in double. Where kernels.h promises the same bits, from level
+ * to level or from call to call, bits are compared. Tolerances are a few FP32 roundings of the terms' magnitudes. */
+#include <float.h>
+
+#include "backend/cpu/kernels/kernels.h"
+#include "tiny_models.h"
+
+static const size_t odd_widths[] = {1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65, 100, 129, 1025, 3071};
+static const float guard = 12345;
+static Arena arena;
+static Kernels level, scalar;
+
+static void level_choose(void **state)
+{
+    arena_free(&arena);
+    skip_unless_cpu_runs(*state);
+    assert_succeeds(kernels_choose(&level, *state, &error) && kernels_choose(&scalar, "scalar", &error));
+    assert_string_equal(level.name, *state);
+}
+
+/* Followed by a guard. */
+static float *floats(size_t count, float magnitude)
+{
+    float *values = arena_array(&arena, float, count + 1);
+    for (size_t i = 0; i < count; i++)
+        values[i] = random_float() * magnitude;
+    values[count] = guard;
+    return values;
+}
+
+static float *copy_of(const float *values, size_t count)
+{
+    return memcpy(arena_array(&arena, float, count + 1), values, (count + 1) * sizeof *values);
+}
+
+static double sigmoid(double x)
+{
+    return 1 / (1 + exp(-x));
+}
+
+TEST(sums_squares_scales_and_turns)
+{
+    level_choose(state);
+    for (size_t w = 0; w < COUNT_OF(odd_widths); w++) {
+        size_t width = odd_widths[w];
+        float *x = floats(2 * width, 3);
+        float *factors = floats(2 * width, 1);
+        double sum = 0;
+        for (size_t i = 0; i < width; i++)
+            sum += (double)x[i] * x[i];
+        assert_near(level.sum_squares(x, width), sum, sum * 2e-6);
+
+        float *weighted = floats(width, 1);
+        float *in_place = copy_of(x, 2 * width);
+        float *turned = copy_of(x, 2 * width);
+        level.scale(weighted, x, 0.3F, factors, width);
+        level.scale(in_place, in_place, 0.3F, NULL, width);
+        level.rope(turned, factors, width);
+        for (size_t i = 0; i < width; i++) {
+            assert_near(weighted[i], 0.3 * x[i] * factors[i], 1e-6);
+            assert_near(in_place[i], 0.3 * x[i], 1e-6);
+            assert_near(turned[i], (double)x[i] * factors[i] - (double)x[width + i] * factors[width + i], 1e-6);
+            assert_near(turned[width + i], (double)x[width + i] * factors[i] + (double)x[i] * factors[width + i], 1e-6);
+        }
+        assert_true(weighted[width] == guard && in_place[width] == x[width] && turned[2 * width] == guard);
+    }
+}
+
+TEST(gates_and_convolves)
+{
+    static const float magnitudes[] = {4, 120, 1e30F};
+    level_choose(state);
+    for (size_t n = 0; n < COUNT_OF(odd_widths) * COUNT_OF(magnitudes); n++) {
+        size_t width = odd_widths[n / COUNT_OF(magnitudes)];
+        float *gates = floats(width, magnitudes[n % COUNT_OF(magnitudes)]);
+        float *x = floats(width, 1);
+        float *plain = copy_of(x, width);
+        float *silu = copy_of(x, width);
+        float *convolved = floats(width, 1);
+        float *taps = floats(4 * (width + 5), 1);
+        const float *rows[4] = {floats(width, 2), floats(width, 2), floats(width, 2), floats(width, 2)};
+        level.gate(plain, gates, false, width);
+        level.gate(silu, gates, true, width);
+        level.convolve(convolved, rows, taps, width + 5, width);
+        for (size_t i = 0; i < width; i++) {
+            double wanted = x[i] * sigmoid(gates[i]);
+            assert_near(plain[i], wanted, 1e-6);
+            assert_near(silu[i], wanted * gates[i], 1e-6 * (1 + fabs(wanted * gates[i])));
+            double sum = 0;
+            for (size_t tap = 0; tap < 4; tap++)
+                sum += (double)taps[tap * (width + 5) + i] * rows[tap][i];
+            assert_near(convolved[i], sum * sigmoid(sum), 4e-6);
+        }
+        assert_true(plain[width] == guard && silu[width] == guard && convolved[width] == guard);
+    }
+}
+
+TEST(a_gate_passes_nan_on)
+{
+    level_choose(state);
+    for (size_t at = 0; at < 19; at++) {
+        float *gates = floats(19, 1);
+        float *values = floats(19, 1);
+        gates[at] = NAN;
+        level.gate(values, gates, false, 19);
+        for (size_t i = 0; i < 19; i++)
+            assert_int_equal(isnan(values[i]) != 0, i == at);
+    }
+}
+
+static void recurrence_check(const Recurrence *start, const Recurrence *end)
+{
+    size_t width = start->key_width;
+    for (size_t j = 0; j < start->value_width; j++) {
+        size_t first = j / STATE_STEP * width * STATE_STEP + j % STATE_STEP;
+        double column[128];
+        for (size_t i = 0; i < width; i++)
+            column[i] = start->state[first + i * STATE_STEP];
+        for (size_t t = 0; t < start->tokens; t++) {
+            double change = start->values[t * start->value_width + j];
+            double output = 0;
+            for (size_t i = 0; i < width; i++) {
+                column[i] *= start->decays[t];
+                change -= column[i] * start->keys[t * width + i];
+            }
+            for (size_t i = 0; i < width; i++) {
+                column[i] += start->keys[t * width + i] * change * start->strengths[t];
+                output += column[i] * start->queries[t * width + i];
+            }
+            assert_near(end->values[t * start->value_width + j], output, 1e-5);
+        }
+        for (size_t i = 0; i < width; i++)
+            assert_near(end->state[first + i * STATE_STEP], column[i], 1e-5);
+    }
+}
+
+TEST(recurs_the_same_however_it_is_cut)
+{
+    static const size_t key_widths[] = {1, 7, 24, 128};
+    level_choose(state);
+    for (size_t tokens = 1; tokens <= 70; tokens += 3) {
+        size_t width = key_widths[tokens % COUNT_OF(key_widths)];
+        size_t columns = STATE_STEP * (1 + tokens % 5 % 2);
+        float unit = 1 / sqrtf((float)width);
+        float *rates = floats(2 * tokens, 1);
+        for (size_t i = 0; i < 2 * tokens; i++)
+            rates[i] = i % 11 < 2 ? (float)(i % 11) : fabsf(rates[i]);
+        Recurrence start = {tokens,
+                            width,
+                            columns,
+                            floats(tokens * width, unit),
+                            floats(tokens * width, unit),
+                            floats(tokens * columns, 1),
+                            rates,
+                            rates + tokens,
+                            floats(width * columns, 1)};
+        Recurrence whole = start;
+        whole.values = copy_of(start.values, tokens * columns);
+        whole.state = copy_of(start.state, width * columns);
+        level.recur(&whole);
+        recurrence_check(&start, &whole);
+
+        for (size_t t = 0, count = 0; t < tokens; t += count) {
+            count = 1 + random_below(tokens - t);
+            level.recur(&(Recurrence){count, width, columns, start.queries + t * width, start.keys + t * width,
+                                      start.values + t * columns, start.decays + t, start.strengths + t, start.state});
+        }
+        assert_memory_equal(start.values, whole.values, (tokens * columns + 1) * sizeof(float));
+        assert_memory_equal(start.state, whole.state, (width * columns + 1) * sizeof(float));
+    }
+}
+
+static double rotated(const Rotation *rotation, const float *values, size_t output)
+{
+    size_t first = output / rotation->block * rotation->block;
+    double sum = 0;
+    for (size_t i = first; i < first + rotation->block; i++) {
+        double term = ((double)values[i] - rotation->centre[i]) * rotation->balance[i];
+        bool is_negative = __builtin_parity((unsigned)((i - first) & (output - first)));
+        sum += is_negative ? -term : term;
+    }
+    return sum;
+}
+
+TEST(quantizes_to_the_scalar_bytes)
+{
+    static const size_t shapes[][2] = {{64, 64},    {192, 64},    {384, 128},  {256, 256},
+                                       {1536, 512}, {3072, 1024}, {2048, 2048}};
+    static const float magnitudes[] = {1, 1e-20F, 1e20F, 0};
+    enum { STRIDE = 2 * CHUNK };
+    level_choose(state);
+    for (size_t n = 0; n < COUNT_OF(shapes) * COUNT_OF(magnitudes); n++) {
+        const size_t *shape = shapes[n / COUNT_OF(magnitudes)];
+        size_t width = shape[0];
+        float magnitude = magnitudes[n % COUNT_OF(magnitudes)];
+        Rotation rotation = {width, shape[1], floats(width, magnitude), floats(width, 2), n % 3 ? 0 : 0x80};
+        float *values = floats(width, magnitude);
+        float *work = floats(width, 1);
+        int8_t *found = arena_array(&arena, int8_t, 2 * width);
+        int8_t *wanted = arena_array(&arena, int8_t, 2 * width);
+        float scale = level.quantize(&rotation, values, work, found, STRIDE);
+        assert_true(scale > 0 && scale == scalar.quantize(&rotation, values, work, wanted, STRIDE));
+        assert_memory_equal(found, wanted, 2 * width);
+        int largest = 0;
+        for (size_t i = 0; i < width; i++) {
+            int step = (int8_t)(found[i / CHUNK * STRIDE + i % CHUNK] ^ rotation.flip);
+            largest = abs(step) > largest ? abs(step) : largest;
+            if (i % 7 == 0)
+                assert_near(step, rotated(&rotation, values, i) / scale, 0.501);
+        }
+        assert_int_equal(largest, magnitude > 0 ? 127 : 0);
+
+        for (size_t trial = 0; trial < 9; trial++) {
+            float *spoiled = copy_of(values, width);
+            spoiled[random_below(width)] = (const float[]){NAN, INFINITY, -INFINITY}[trial % 3];
+            assert_true(!isfinite(level.quantize(&rotation, spoiled, work, found, STRIDE)));
+        }
+    }
+}
+
+enum { OUTLET_STRIDE = PANEL + 16 };
+
+/* `slack` is how far each of the product's results may be off. */
+static void edge_check(Edge edge, const float *found, const float *before, const double *results, double slack)
+{
+    size_t count = edge == EDGE_SWIGLU ? PANEL / 2 : PANEL;
+    for (size_t j = 0; j < count; j++) {
+        double wanted = results[j] + (edge == EDGE_ADD ? before[j] : 0);
+        double growth = 1;
+        if (edge == EDGE_SWIGLU) {
+            wanted = results[j] * sigmoid(results[j]) * results[j + count];
+            growth += fabs(results[j]) + fabs(results[j + count]);
+        }
+        assert_near(found[j], wanted, slack * growth + 1e-6 * fabs(wanted));
+    }
+    assert_memory_equal(found + count, before + count, (OUTLET_STRIDE - count) * sizeof *found);
+}
+
+static size_t product_width(size_t tokens)
+{
+    static const size_t widths[] = {64, 128, 192, 1024, 1088, 64, 2112};
+    return widths[tokens % COUNT_OF(widths)];
+}
+
+TEST(multiplies_floats)
+{
+    level_choose(state);
+    for (size_t tokens = 1; tokens <= 70; tokens++) {
+        size_t width = product_width(tokens);
+        Edge edge = (Edge)(tokens % 3);
+        float *before = floats(tokens * OUTLET_STRIDE, 1);
+        FloatProduct job = {tokens,
+                            width,
+                            floats(tokens * (width + 16), 1),
+                            width + 16,
+                            floats(width * PANEL, 1 / sqrtf((float)width)),
+                            {edge, copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE}};
+        level.float_product(&job);
+        assert_true(job.outlet.data[tokens * OUTLET_STRIDE] == guard);
+        for (size_t t = 0; t < tokens; t++) {
+            double results[PANEL] = {0};
+            for (size_t i = 0; i < width * PANEL; i++)
+                results[i % PANEL] += (double)job.inputs[t * job.stride + i / PANEL] * job.weights[i];
+            float *row = before + t * OUTLET_STRIDE;
+            edge_check(edge, job.outlet.data + t * OUTLET_STRIDE, row, results, 2e-6);
+            level.float_product(&(FloatProduct){
+                1, width, job.inputs + t * job.stride, job.stride, job.weights, {edge, row, OUTLET_STRIDE}});
+        }
+        assert_memory_equal(before, job.outlet.data, tokens * OUTLET_STRIDE * sizeof(float));
+        arena_free(&arena);
+    }
+}
+
+typedef enum { FILL_RANDOM, FILL_HIGH, FILL_LOW, FILL_EXTREMES } Fill;
+
+static int8_t *bytes(size_t count, Fill fill)
+{
+    int8_t *values = arena_array(&arena, int8_t, count);
+    for (size_t i = 0; i < count; i++) {
+        bool is_high = fill == FILL_HIGH || (fill == FILL_EXTREMES && random_below(2));
+        values[i] = (int8_t)(fill == FILL_RANDOM ? (int)random_below(255) - 127 : is_high ? 127 : -127);
+    }
+    return values;
+}
+
+/* The rows that pad the last tile hold noise. */
+static int8_t *tiles_of(const int8_t *rows, size_t tokens, size_t width)
+{
+    int8_t *tiles = bytes(round_up(tokens, 32) * width, FILL_RANDOM);
+    for (size_t t = 0; t < tokens; t++)
+        for (size_t i = 0; i < width; i++)
+            tiles[activation_offset(t, width) + i / CHUNK * TILE_BYTES + i % CHUNK] =
+                (int8_t)(rows[t * width + i] ^ level.activation_flip);
+    return tiles;
+}
+
+static void integer_product_check(size_t tokens, size_t width, Fill input_fill, Fill weight_fill)
+{
+    const int8_t *rows = bytes(tokens * width, input_fill);
+    const int8_t *columns = bytes(PANEL * width, weight_fill);
+    int8_t *weights = arena_array(&arena, int8_t, PANEL * width);
+    int32_t sums[PANEL] = {0};
+    uint32_t starts[BLOCK_TOKENS] = {0};
+    float ones[BLOCK_TOKENS];
+    for (size_t i = 0; i < PANEL * width; i++) {
+        weights[weight_offset(i / width, i % width, width)] = columns[i];
+        sums[i / width] += columns[i];
+    }
+    for (size_t t = 0; t < BLOCK_TOKENS; t++) {
+        ones[t] = 1;
+        starts[t] = (uint32_t)random_below(3) * PANEL;
+    }
+    IntegerProduct exact = {tokens,
+                            width,
+                            tiles_of(rows, tokens, width),
+                            ones,
+                            starts,
+                            weights,
+                            weights,
+                            ones,
+                            sums,
+                            floats(3 * PANEL, 0),
+                            arena_array(&arena, int32_t, BLOCK_TOKENS * PANEL),
+                            {EDGE_STORE, floats(tokens * PANEL, 1), PANEL}};
+    level.integer_product(&exact);
+
+    float *before = floats(tokens * OUTLET_STRIDE, 1);
+    IntegerProduct scaled = exact;
+    scaled.input_scales = floats(tokens, 1 / (127 * (float)width));
+    scaled.weight_scales = floats(PANEL, 1.0F / 64);
+    scaled.biases = floats(3 * PANEL, 1);
+    scaled.outlet = (Outlet){(Edge)(tokens % 3), copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE};
+    level.integer_product(&scaled);
+    assert_true(scaled.outlet.data[tokens * OUTLET_STRIDE] == guard);
+    for (size_t t = 0; t < tokens; t++) {
+        double results[PANEL];
+        for (size_t j = 0; j < PANEL; j++) {
+            int32_t sum = 0;
+            for (size_t i = 0; i < width; i++)
+                sum += rows[t * width + i] * columns[j * width + i];
+            assert_near(exact.outlet.data[t * PANEL + j], (float)sum, 0);
+            results[j] = (double)sum * scaled.input_scales[t] * scaled.weight_scales[j] + scaled.biases[starts[t] + j];
+        }
+        edge_check(scaled.outlet.edge, scaled.outlet.data + t * OUTLET_STRIDE, before + t * OUTLET_STRIDE, results,
+                   1e-6);
+    }
+
+    size_t t = random_below(tokens);
+    IntegerProduct alone = scaled;
+    alone.tokens = 1;
+    alone.inputs = tiles_of(rows + t * width, 1, width);
+    alone.input_scales += t;
+    alone.bias_starts += t;
+    alone.outlet.data = before + t * OUTLET_STRIDE;
+    level.integer_product(&alone);
+    assert_memory_equal(alone.outlet.data, scaled.outlet.data + t * OUTLET_STRIDE, PANEL * sizeof(float));
+    arena_free(&arena);
+}
+
+TEST(multiplies_integers_exactly)
+{
+    level_choose(state);
+    for (size_t tokens = 1; tokens <= 70; tokens++)
+        integer_product_check(tokens, product_width(tokens), FILL_RANDOM, FILL_RANDOM);
+    integer_product_check(BLOCK_TOKENS, 1088, FILL_RANDOM, FILL_RANDOM);
+    for (Fill inputs = FILL_HIGH; inputs <= FILL_EXTREMES; inputs++) {
+        for (Fill weights = FILL_HIGH; weights <= FILL_EXTREMES; weights++)
+            integer_product_check(33, 1024, inputs, weights);
+        integer_product_check(2, 65536, inputs, FILL_HIGH); /* the widest that a config may ask for */
+    }
+}
+
+enum { POSITIONS = 9 * PAGE_KEYS };
+
+typedef struct {
+    const AttentionKernels *kernels;
+    float *keys, *values; /* [POSITIONS][width] */
+    char *pages[POSITIONS / PAGE_KEYS];
+    uint32_t visible[MAX_QUERIES];
+    AttendJob job;
+} Attention;
+
+/* Numbers that BF16 holds exactly, so that only the kernel's own rounding shows. */
+static float *short_floats(size_t count, float magnitude)
+{
+    float *values = floats(count, 1);
+    for (size_t i = 0; i < count; i++)
+        values[i] = roundf(values[i] * 64) / 64 * magnitude;
+    return values;
+}
+
+static void position_store(Attention *a, size_t position)
+{
+    size_t width = a->job.width;
+    a->kernels->store(a->pages[position / PAGE_KEYS] + a->job.head_offset, position % PAGE_KEYS,
+                      a->keys + position * width, a->values + position * width, width);
+}
+
+static void attention_start(Attention *a, const AttentionKernels *kernels, size_t count, size_t first, float magnitude)
+{
+    size_t width = HEAD_STEP * (1 + count % 3);
+    size_t head_bytes = 2 * PAGE_KEYS * width * kernels->element_bytes;
+    *a = (Attention){kernels, short_floats(POSITIONS * width, 1), short_floats(POSITIONS * width, 1), .visible = {0}};
+    a->job = (AttendJob){count,
+                         width,
+                         short_floats(MAX_QUERIES * width, magnitude),
+                         a->visible,
+                         a->pages,
+                         head_bytes,
+                         floats(MAX_QUERIES * width, 1),
+                         floats(attend_scratch_floats(width), 1)};
+    for (size_t page = 0; page < COUNT_OF(a->pages); page++)
+        a->pages[page] = arena_allocate(&arena, 2, head_bytes);
+    for (size_t position = 0; position < POSITIONS; position++)
+        position_store(a, position);
+    for (size_t q = 0; q < count; q++)
+        a->visible[q] = (uint32_t)(q ? size_min(a->visible[q - 1] + random_below(3), POSITIONS) : first);
+}
+
+static void attention_check(const Attention *a, size_t q, double tolerance)
+{
+    size_t width = a->job.width;
+    double outputs[3 * HEAD_STEP] = {0};
+    double total = 0;
+    for (size_t s = 0; s < a->visible[q]; s++) {
+        double score = 0;
+        for (size_t i = 0; i < width; i++)
+            score += (double)a->job.queries[q * width + i] * a->keys[s * width + i];
+        double weight = exp2(score);
+        total += weight;
+        for (size_t i = 0; i < width; i++)
+            outputs[i] += weight * a->values[s * width + i];
+    }
+    for (size_t i = 0; i < width; i++)
+        assert_near(a->job.outputs[q * width + i], outputs[i] / total, tolerance);
+}
+
+/* Asks query `q` alone, after filling the slots that it does not see with large numbers, infinities and NaN. */
+static void attention_check_alone(Attention *a, size_t q)
+{
+    size_t width = a->job.width;
+    for (size_t position = a->visible[q]; position < POSITIONS; position++) {
+        for (size_t i = position * width; i < (position + 1) * width; i++)
+            a->keys[i] = a->values[i] = random_float() * (const float[]){1e30F, FLT_MAX, INFINITY, NAN}[position % 4];
+        position_store(a, position);
+    }
+    AttendJob alone = a->job;
+    alone.count = 1;
+    alone.visible += q;
+    alone.queries = memcpy(floats(MAX_QUERIES * width, 1), a->job.queries + q * width, width * sizeof(float));
+    alone.outputs = floats(MAX_QUERIES * width, 1);
+    a->kernels->attend(&alone);
+    assert_memory_equal(alone.outputs, a->job.outputs + q * width, width * sizeof(float));
+}
+
+TEST(attends_whatever_the_company)
+{
+    static const size_t counts[] = {1, 2, 15, 16, 17, 31, 32, 33, 70, 127, 128};
+    static const size_t firsts[] = {1, 31, 63, 64, 65, 250, 256, 257, 500};
+    level_choose(state);
+    for (size_t n = 0; n < 4 * COUNT_OF(counts); n++) {
+        const AttentionKernels *kernels = n % 2 ? &level.fast_attention : &level.exact_attention;
+        size_t count = counts[n / 4];
+        Attention a;
+        attention_start(&a, kernels, count, firsts[n % COUNT_OF(firsts)], n % 4 < 2 ? 1 : 32);
+        kernels->attend(&a.job);
+        /* A BF16 weight is off by up to 2^-8 of itself, and rough_exp2() adds 1 part in 9,000. */
+        for (size_t q = 0; q < count; q++)
+            attention_check(&a, q, kernels->element_bytes == 2 ? 0x1p-8 + 2.0 / 9000 : 4e-6);
+        attention_check_alone(&a, count - 1);
+        attention_check_alone(&a, count / 2);
+        attention_check_alone(&a, 0);
+        arena_free(&arena);
+    }
+    assert_int_equal(level.exact_attention.element_bytes, sizeof(float));
+}
+
+TEST(nan_reaches_only_the_queries_that_see_it)
+{
+    level_choose(state);
+    for (size_t n = 0; n < 12; n++) {
+        Attention a;
+        attention_start(&a, n % 2 ? &level.fast_attention : &level.exact_attention, 2, 1, 1);
+        size_t position = (const size_t[]){1, 100, 299}[n / 4];
+        a.visible[0] = (uint32_t)position;
+        a.visible[1] = 300;
+        (n % 4 < 2 ? a.keys : a.values)[position * a.job.width] = NAN;
+        position_store(&a, position);
+        a.kernels->attend(&a.job);
+        assert_true(isfinite(a.job.outputs[0]) && isnan(a.job.outputs[a.job.width]));
+    }
+}
+
+TEST(every_level_is_tested_and_others_are_refused)
+{
+    for (size_t i = 0; kernels_name(i); i++)
+        assert_contains("scalar avx2 avx512 amx", kernels_name(i));
+    Error error;
+    assert_false(kernels_choose(&level, "mmx", &error));
+    assert_contains(error.message, "choose from scalar");
+    arena_free(&arena);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ISA_TESTS(sums_squares_scales_and_turns),
+        ISA_TESTS(gates_and_convolves),
+        ISA_TESTS(a_gate_passes_nan_on),
+        ISA_TESTS(recurs_the_same_however_it_is_cut),
+        ISA_TESTS(quantizes_to_the_scalar_bytes),
+        ISA_TESTS(multiplies_floats),
+        ISA_TESTS(multiplies_integers_exactly),
+        ISA_TESTS(attends_whatever_the_company),
+        ISA_TESTS(nan_reaches_only_the_queries_that_see_it),
+        cmocka_unit_test(every_level_is_tested_and_others_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

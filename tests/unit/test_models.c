@@ -1,0 +1,67 @@
+/* The tiny packages against what Transformers gives for them. */
+#include "base/file.h"
+#include "tiny_models.h"
+
+static const Json *file_parsed(Arena *arena, const char *name, const char *ending)
+{
+    Path path;
+    const Json *value = NULL;
+    assert_succeeds(path_format(&path, &error, "%s%s", name, ending) &&
+                    (value = json_parse_file(arena, path.text, &error)));
+    return value;
+}
+
+static double number_of(const Json *value)
+{
+    double number = 0;
+    assert_true(json_to_double(value, &number));
+    return number;
+}
+
+static void response_check(const Json *response, const Json *expected)
+{
+    const Json *questions = json_get(expected, "questions");
+    assert_int_equal(json_get(response, "answers")->count, questions->count);
+    assert_near(number_of(json_get(json_get(response, "usage"), "input_tokens")),
+                number_of(json_get(expected, "input_tokens")), 0);
+    for (const JsonMember *question = questions->members; question < questions->members + questions->count;
+         question++) {
+        const Json *answer = json_get_text(json_get(response, "answers"), question->key);
+        const Json *wanted = json_get(&question->value, "probabilities");
+        if (json_get(answer, "noul")) {
+            assert_near(number_of(json_get(answer, "noul")), number_of(json_get(wanted, "true")), 1e-4);
+            continue;
+        }
+        for (size_t i = 0; i < wanted->count; i++)
+            assert_near(number_of(json_get_text(json_get(answer, "probabilities"), wanted->members[i].key)),
+                        number_of(&wanted->members[i].value), 1e-4);
+    }
+}
+
+TEST(f32_equals_transformers)
+{
+    static const char *const folders[] = {ATTENTION_MODEL, RECURRENT_MODEL, "models/stock-llama", "models/stock-qwen3",
+                                          "models/stock-qwen35"};
+    skip_unless_cpu_runs(*state);
+    for (size_t m = 0; m < COUNT_OF(folders); m++) {
+        Arena arena = {0};
+        const Json *requests = file_parsed(&arena, "models/requests", ".json");
+        const Json *expected = file_parsed(&arena, folders[m], ".expected.json");
+        decisor_model *model = model_opened(folders[m], (decisor_options){.precision = "f32", .isa = *state});
+        assert_true(requests->count > 0 && requests->count == expected->count);
+        for (size_t i = 0; i < requests->count; i++) {
+            Buffer text = {0};
+            json_write(&text, &requests->members[i].value, JSON_COMPACT);
+            response_check(parsed(&arena, response_to(model, text_kept(&arena, &text), &arena)),
+                           json_get_text(expected, requests->members[i].key));
+        }
+        decisor_close(model);
+        arena_free(&arena);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {ISA_TESTS(f32_equals_transformers)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

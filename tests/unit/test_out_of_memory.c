@@ -1,0 +1,202 @@
+/* Fails the Nth allocation, for every N. The linker sends the library's allocations here (see CMakeLists.txt). */
+#include <errno.h>
+#include <ftw.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tiny_models.h"
+
+static atomic_long allocations, live;
+static long first_failure = -1, last_failure = -1;
+
+static bool allocation_fails(void)
+{
+    long number = allocations++;
+    bool fails = number >= first_failure && number <= last_failure;
+    if (fails)
+        errno = ENOMEM;
+    return fails;
+}
+
+static void *counted(void *block)
+{
+    live += block != NULL;
+    return block;
+}
+
+#define WRAPPER(result, name, ...)     \
+    result __real_##name(__VA_ARGS__); \
+    result __wrap_##name(__VA_ARGS__); \
+    result __wrap_##name(__VA_ARGS__)
+
+WRAPPER(void *, malloc, size_t bytes)
+{
+    return allocation_fails() ? NULL : counted(__real_malloc(bytes));
+}
+
+WRAPPER(void *, calloc, size_t count, size_t bytes)
+{
+    return allocation_fails() ? NULL : counted(__real_calloc(count, bytes));
+}
+
+WRAPPER(void *, realloc, void *block, size_t bytes)
+{
+    if (allocation_fails())
+        return NULL;
+    return block ? __real_realloc(block, bytes) : counted(__real_realloc(NULL, bytes));
+}
+
+WRAPPER(char *, strdup, const char *text)
+{
+    return allocation_fails() ? NULL : counted(__real_strdup(text));
+}
+
+WRAPPER(void, free, void *block)
+{
+    live -= block != NULL;
+    __real_free(block);
+}
+
+WRAPPER(void *, mmap, void *address, size_t bytes, int protection, int flags, int descriptor, off_t offset)
+{
+    return allocation_fails() ? MAP_FAILED
+                              : counted(__real_mmap(address, bytes, protection, flags, descriptor, offset));
+}
+
+WRAPPER(int, munmap, void *address, size_t bytes)
+{
+    live--;
+    return __real_munmap(address, bytes);
+}
+
+static char cache[] = "/tmp/decisor-test-XXXXXX";
+
+static int entry_remove(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status;
+    (void)kind;
+    return place->level > 0 ? remove(path) : 0;
+}
+
+static void cache_empty(void)
+{
+    assert_int_equal(nftw(cache, entry_remove, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+static int descriptor_count(void)
+{
+    int count = 0;
+    for (int descriptor = 0; descriptor < 64; descriptor++)
+        count += lseek(descriptor, 0, SEEK_CUR) >= 0 || errno != EBADF;
+    return count;
+}
+
+typedef struct {
+    const char *folder;
+    bool starts_cold; /* with nothing in DECISOR_CACHE */
+    const char *requests[3], *wanted[3];
+} Visit;
+
+static bool went_well(decisor_status status, const void *output, const Error *error)
+{
+    assert_int_equal(output != NULL, status == DECISOR_OK);
+    if (status != DECISOR_OK && (status != DECISOR_ERROR_MEMORY || !strstr(error->message, "memory")))
+        fail_msg("allocation %ld: status %d: %s", first_failure, status, error->message);
+    return status == DECISOR_OK;
+}
+
+/* A model that has met a failure must go on giving right answers. */
+static void model_use(const Visit *visit, decisor_model *model)
+{
+    Error error;
+    char *text = NULL;
+    for (size_t i = 0; i < COUNT_OF(visit->requests); i++) {
+        decisor_request request = request_from(visit->requests[i]);
+        decisor_status status = decisor_ask(model, &request, &text, &error);
+        if (went_well(status, text, &error))
+            assert_string_equal(text, visit->wanted[i]);
+        decisor_free(text);
+    }
+    decisor_request request = request_from(visit->requests[0]);
+    decisor_status status = decisor_tokens(model, &request, &text, &error);
+    went_well(status, text, &error);
+    decisor_free(text);
+    status = decisor_describe(model, &text, &error);
+    went_well(status, text, &error);
+    decisor_free(text);
+}
+
+/* Returns whether the failure was reached. */
+static bool visit_run(const Visit *visit, long first, long last)
+{
+    if (visit->starts_cold)
+        cache_empty();
+    long live_before = live;
+    int descriptors = descriptor_count();
+    decisor_options options = {sizeof options, .precision = "q8", .threads = 1};
+    decisor_model *model = NULL;
+    Error error;
+    allocations = 0;
+    first_failure = first;
+    last_failure = last;
+    decisor_status status = decisor_open(visit->folder, &options, &model, &error);
+    if (went_well(status, model, &error))
+        model_use(visit, model);
+    decisor_close(model);
+    first_failure = last_failure = -1;
+    if (live != live_before || descriptor_count() != descriptors)
+        fail_msg("allocation %ld: %ld blocks and %d descriptors leak", first, live - live_before,
+                 descriptor_count() - descriptors);
+    return allocations > first;
+}
+
+static void sweep(const char *folder, bool starts_cold, long stride)
+{
+    Arena arena = {0};
+    Visit visit = {folder, starts_cold,
+                   .requests = {diary_request(&arena, 4, "", ""), diary_request(&arena, 4, "Thanks.", ""),
+                                diary_request(&arena, 4, "", "")}};
+    decisor_model *model = model_opened(folder, (decisor_options){.precision = "q8", .flags = DECISOR_NO_CACHE});
+    for (size_t i = 0; i < COUNT_OF(visit.requests); i++)
+        visit.wanted[i] = response_to(model, visit.requests[i], &arena);
+    decisor_close(model);
+#ifdef __SANITIZE_ADDRESS__
+    stride = stride * 20 + 1; /* every arena item is then an allocation of its own, and each run is slower */
+#endif
+    long first = 0;
+    for (; visit_run(&visit, first, first); first += stride)
+        if (!starts_cold)
+            visit_run(&visit, first, first + 1000000);
+    print_message("%ld allocations, in steps of %ld\n", first, stride);
+    assert_true(first > 50);
+    arena_free(&arena);
+}
+
+TEST(opening_and_asking)
+{
+    sweep(RECURRENT_MODEL, false, 1);
+}
+
+TEST(the_first_run_which_packs)
+{
+    sweep(ATTENTION_MODEL, true, 7);
+}
+
+TEST(a_stock_model)
+{
+    sweep("models/stock-llama", false, 13);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(opening_and_asking),
+                                       cmocka_unit_test(the_first_run_which_packs), cmocka_unit_test(a_stock_model)};
+    if (!mkdtemp(cache) || setenv("DECISOR_CACHE", cache, 1) != 0)
+        return 1;
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    cache_empty();
+    rmdir(cache);
+    return failures;
+}

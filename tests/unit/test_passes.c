@@ -1,0 +1,161 @@
+/* However a row is shared, paused, saved or resumed, its hidden states have the bits of one plain pass. */
+#include "engine/model.h"
+#include "tiny_models.h"
+
+enum { LENGTH = 600, READS = 2 }; /* a row crosses a block, and two spans of keys */
+
+typedef struct {
+    Model *model;
+    Precision precision;
+    Arena arena;
+} Bench;
+
+typedef struct {
+    Plan plan;
+    float *hidden;
+    Pass *pass;
+    double done;
+} Running;
+
+/* A row that has the first `common` tokens of `other`, and parts from it there. */
+static PlanRow row_make(Bench *bench, size_t length, const PlanRow *other, size_t common)
+{
+    Token *tokens = arena_array(&bench->arena, Token, length);
+    for (size_t i = 0; i < length; i++)
+        tokens[i] = i < common ? other->tokens.own[i] : (Token)random_below(500);
+    if (other)
+        tokens[common] = token_id(other->tokens.own[common]) + 1;
+    tokens[length - 3] = token_with_role(tokens[length - 3], ROLE_OPTION_END);
+    tokens[length - 1] = token_with_role(tokens[length - 1], ROLE_ROW_END);
+    return (PlanRow){.tokens = {.own = tokens, .length = length}, .reads = arena_array(&bench->arena, uint32_t, READS)};
+}
+
+static Running *pass_start(Bench *bench, PlanRow *rows, size_t count)
+{
+    Backend *backend = bench->model->backend;
+    Running *running = arena_array(&bench->arena, Running, 1);
+    assert_succeeds(plan_build(&running->plan, rows, count, true, &bench->arena, &error));
+    running->hidden = arena_array(&bench->arena, float, count *READS * bench->model->package.backbone.hidden);
+    assert_succeeds(running->pass =
+                        backend->pass_begin(backend, &running->plan, bench->precision, running->hidden, &error));
+    return running;
+}
+
+static bool pass_advance(const Bench *bench, Running *running)
+{
+    if (running->done == 1)
+        return false;
+    double before = running->done;
+    running->done = bench->model->backend->pass_step(running->pass);
+    assert_true(running->done > before && running->done <= 1);
+    if (running->done == 1)
+        bench->model->backend->pass_end(running->pass);
+    return true;
+}
+
+static Running *pass_run(Bench *bench, PlanRow *rows, size_t count)
+{
+    Running *running = pass_start(bench, rows, count);
+    while (pass_advance(bench, running)) {
+    }
+    return running;
+}
+
+static void assert_as_if_alone(Bench *bench, const Running *running, const PlanRow *row)
+{
+    uint32_t reads[READS];
+    size_t width = bench->model->package.backbone.hidden;
+    const Running *plain = pass_run(bench, &(PlanRow){.tokens = row->tokens, .reads = reads}, 1);
+    for (size_t i = 0; i < READS; i++) {
+        const float *wanted = plain->hidden + reads[i] * width;
+        assert_true(isfinite(wanted[0]) && wanted[0] != 0);
+        assert_memory_equal(running->hidden + row->reads[i] * width, wanted, width * sizeof *wanted);
+    }
+}
+
+static void for_each_model_and_precision(const char *isa, void (*check)(Bench *bench))
+{
+    skip_unless_cpu_runs(isa);
+    for (size_t m = 0; m < 3; m++) {
+        const char *folder = (const char *[]){ATTENTION_MODEL, RECURRENT_MODEL, "models/stock-qwen35"}[m];
+        Bench bench = {.model = model_opened(folder, (decisor_options){.precision = "q8", .isa = isa})};
+        assert_int_equal(bench.model->backend->is_recurrent, m > 0);
+        for (bench.precision = PRECISION_F32; bench.precision <= PRECISION_Q8; bench.precision++)
+            check(&bench);
+        arena_free(&bench.arena);
+        decisor_close(bench.model);
+    }
+}
+
+static void interleaving_check(Bench *bench)
+{
+    PlanRow tree[5] = {row_make(bench, LENGTH, NULL, 0)};
+    tree[1] = row_make(bench, 90, &tree[0], 1);
+    tree[2] = row_make(bench, 130, &tree[1], 65);
+    tree[3] = row_make(bench, 70, &tree[2], 66);
+    tree[4] = row_make(bench, 270, &tree[0], 255);
+    PlanRow other = row_make(bench, 40, NULL, 0);
+    PlanRow dropped = row_make(bench, 2 * LENGTH, NULL, 0);
+
+    Running *first = pass_start(bench, tree, COUNT_OF(tree));
+    pass_advance(bench, first);
+    Running *second = pass_start(bench, &other, 1);
+    Running *third = pass_start(bench, &dropped, 1); /* its longer row makes the backend's tables move */
+    pass_advance(bench, third);
+    bench->model->backend->pass_end(third->pass);
+    while (pass_advance(bench, second) + pass_advance(bench, first) > 0) {
+    }
+    for (size_t i = 0; i < COUNT_OF(tree); i++)
+        assert_as_if_alone(bench, first, &tree[i]);
+    assert_as_if_alone(bench, second, &other);
+}
+
+static Prefix *prefix_make(Bench *bench, size_t length)
+{
+    const Backend *backend = bench->model->backend;
+    Prefix *prefix = arena_array(&bench->arena, Prefix, 1);
+    *prefix =
+        (Prefix){length, arena_allocate(&bench->arena, backend->prefix_bytes(backend, bench->precision, length), 1)};
+    return prefix;
+}
+
+/* Each prefix is saved by a pass that starts from the one before, so a fault in any of them reaches the last. */
+static void prefix_check(Bench *bench)
+{
+    static const size_t cuts[] = {1, 2, 3, 63, 64, 65, 255, 256, 257, 513};
+    PlanRow whole = row_make(bench, LENGTH, NULL, 0);
+    Prefix *prefix = NULL;
+    for (size_t i = 0; i < COUNT_OF(cuts); i++) {
+        PlanRow row = row_make(bench, cuts[i] + 9, &whole, cuts[i]);
+        row.prefix = prefix;
+        row.start = prefix ? prefix->length : 0;
+        row.saves[0] = prefix = prefix_make(bench, cuts[i]);
+        assert_as_if_alone(bench, pass_run(bench, &row, 1), &row);
+    }
+    whole.prefix = prefix;
+    whole.start = prefix->length;
+    assert_as_if_alone(bench, pass_run(bench, &whole, 1), &whole);
+
+    for (size_t i = 0; !bench->model->backend->is_recurrent && i < COUNT_OF(cuts); i++) {
+        PlanRow row = row_make(bench, cuts[i] + 5, &whole, cuts[i]);
+        row.prefix = prefix;
+        row.start = cuts[i];
+        assert_as_if_alone(bench, pass_run(bench, &row, 1), &row);
+    }
+}
+
+TEST(interleaved_passes)
+{
+    for_each_model_and_precision(*state, interleaving_check);
+}
+
+TEST(saved_prefixes)
+{
+    for_each_model_and_precision(*state, prefix_check);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {ISA_TESTS(interleaved_passes), ISA_TESTS(saved_prefixes)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
