@@ -1,0 +1,147 @@
+"""`decisor ask` as a person uses it: flags, files, a terminal and help."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+from helpers import ATTENTION, NOUL, ORDER, STOCK, ask, assert_refused, rows
+from support import PROGRAM, ROOT, expected
+
+QUESTION = ["--noul", "q=Was it late?"]
+EXAMPLE = ROOT / "examples" / "damaged-order.json"
+
+
+def test_flags_spell_a_request(decisor, tmp_path):
+    (tmp_path / "more.json").write_text(json.dumps({"filed": NOUL}))
+    words = ["--choice", "team=Is a=b?", "--option", "x=1=2", "--option", "y", "--state", 'A "lamp"\n']
+    words += ["--questions", tmp_path / "more.json", "--score=size=How big?", "--level", "-1", "--level", "Big"]
+    words += [*QUESTION, "--option", "true=Late"]
+    questions = {
+        "team": {"type": "choice", "instructions": "Is a=b?", "criteria": {"x": "1=2", "y": None}},
+        "filed": NOUL,
+        "size": {"type": "score", "instructions": "How big?", "criteria": ["-1", "Big"]},
+        "q": NOUL | {"criteria": {"true": "Late"}},
+    }
+    response = json.loads(decisor("ask", *words, env={"DECISOR_MODEL": str(ATTENTION)}).stdout)
+    assert response == ask(decisor, ATTENTION, {"state": 'A "lamp"\n', "questions": questions})
+    assert list(response["answers"]) == list(questions)
+
+
+STATE = ["--state", "x"]
+WRONG = [
+    ([], "--state"),
+    (STATE, "--noul"),
+    ([*STATE, *STATE, *QUESTION], "one --state"),
+    ([*STATE, "--noul", "Late?"], "ID=QUESTION"),
+    ([*STATE, *QUESTION, *QUESTION], "twice"),
+    ([*STATE, "--choice", "c=Which?"], "--option"),
+    ([*STATE, "--choice", "c=Which?", "--option", "a", "--option", "a"], "twice"),
+    ([*STATE, "--option", "a", *QUESTION], "must follow"),
+    ([*STATE, *QUESTION, "--level", "a"], "must follow"),
+    ([*STATE, "--questions", EXAMPLE], "--request"),
+    ([*STATE, "--request", EXAMPLE], "whole request"),
+    (["--state", "two", "words"], "quotes"),
+    (["--state", "@absent.txt", *QUESTION], "absent.txt"),
+    (["--state", os.fsdecode(b"\xff"), *QUESTION], "UTF-8"),
+    (["--state"], "needs a value"),
+    (["--colour"], "no option --colour"),
+    (["--json=yes"], "takes no value"),
+    ([*STATE, *QUESTION, "-m", STOCK], "one model"),
+    *(([*STATE, *QUESTION, "--threads", count], "--threads") for count in ("0", "-1", "2x", "9" * 30)),
+    *(([*STATE, *QUESTION, flag, "odd"], '"odd"') for flag in ("--precision", "--isa", "--device", "--confidence")),
+]
+
+
+@pytest.mark.parametrize(("words", "cause"), WRONG)
+def test_wrong_usage(decisor, words, cause):
+    assert_refused(decisor("ask", "-m", ATTENTION, *words, status=2), cause)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_text_encodings(decisor, tmp_path, encoding):
+    state = "A café’s €5\nlamp" + ("" if encoding == "cp1252" else " 😀")
+    request = {"state": state, "questions": {"q": NOUL}}
+    (tmp_path / "state").write_bytes(state.replace("\n", "\r\n").encode(encoding))
+    (tmp_path / "request").write_bytes(json.dumps(request, ensure_ascii=False).encode(encoding))
+    for words in (["--state", f"@{tmp_path / 'state'}", *QUESTION], ["--request", tmp_path / "request"]):
+        result = decisor("tokens", "-m", ATTENTION, *words)
+        assert json.loads(result.stdout)["rows"] == rows(decisor, ATTENTION, request)
+        assert ("Windows-1252" in result.stderr) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(
+    "content", ["Привет".encode("cp1251"), "é ".encode() + b"\xe9", "ab".encode("utf-16")[:-1], "ab".encode("utf-32")]
+)
+def test_text_that_would_be_garbled(decisor, tmp_path, content):
+    (tmp_path / "state").write_bytes(content)
+    assert_refused(decisor("ask", "-m", ATTENTION, "--state", f"@{tmp_path / 'state'}", *QUESTION, status=2), "UTF-")
+
+
+def test_the_state_from_standard_input(decisor):
+    piped = decisor("ask", "-m", ATTENTION, "--state", "-", *QUESTION, stdin="A lamp\0\n")
+    assert json.loads(piped.stdout) == ask(decisor, ATTENTION, {"state": "A lamp\0\n", "questions": {"q": NOUL}})
+
+
+@pytest.fixture
+def on_terminal(environment):
+    def run(*words, **variables):
+        ours, theirs = pty.openpty()
+        env = environment | {"TERM": "xterm", "LC_ALL": "C.UTF-8", "NO_COLOR": ""} | variables
+        with subprocess.Popen([PROGRAM, "ask", "--precision=f32", *words], env=env, stdout=theirs) as process:
+            os.close(theirs)
+            output = b""
+            with contextlib.suppress(OSError):  # how Linux ends a terminal's output
+                while chunk := os.read(ours, 4096):
+                    output += chunk
+        os.close(ours)
+        assert process.returncode == 0
+        return output.decode()
+
+    return run
+
+
+def test_a_terminal_gets_a_bar_for_each_option(on_terminal):
+    screen = on_terminal("-m", ATTENTION, "--request", EXAMPLE, NO_COLOR="1", LC_ALL="C")
+    assert screen.isascii() and "\033" not in screen and "uncalibrated" not in screen
+    bars = {label: (len(bar), float(share)) for bar, share, label in re.findall(r"(#*) +([\d.]+)%  (\w+)", screen)}
+    wanted = expected(ATTENTION.name)["damaged-order"]
+    for name, question in wanted["questions"].items():
+        assert f"{name}  {ORDER['questions'][name]['instructions']}" in screen
+        for key, p in question["probabilities"].items():
+            cells, share = bars.pop({"true": "yes", "false": "no"}.get(key, key))
+            assert abs(share - 100 * p) <= 0.06 and abs(cells - 24 * p) <= 0.6
+    assert not bars and re.search(rf"{wanted['input_tokens']} tokens in \d+ ms", screen)
+
+
+def test_a_terminal_gets_colour_but_no_escapes_from_the_request(on_terminal):
+    screen = on_terminal("-m", STOCK, *STATE, "--noul", "q=Late\033[2J?")
+    assert "█" in screen and "\033[0m" in screen and "\033[2J" not in screen and "uncalibrated" in screen
+    assert json.loads(on_terminal("-m", STOCK, *STATE, *QUESTION, "--json"))["x_uncalibrated"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+def test_output_that_cannot_be_written_is_a_failure(environment):
+    with open("/dev/full", "wb") as full:
+        command = [PROGRAM, "ask", "-m", STOCK, *STATE, *QUESTION]
+        result = subprocess.run(command, env=environment, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode == 1 and "cannot write to standard output" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["ask", "tokens", "pull", "list", "inspect", "verify", "bench"])
+def test_help(decisor, command):
+    assert f"\n  {command} " in decisor("--help").stdout
+    text = decisor(command, "--help").stdout
+    assert text == decisor("help", command).stdout
+    options, examples = text.split("\nExamples:\n")
+    assert f"decisor {command}" in examples
+    assert all(flag in options for flag in re.findall(r"--[a-z-]+", examples))
+
+
+def test_no_command_a_wrong_one_and_the_version(decisor):
+    assert "Usage:" in decisor(status=2).stderr
+    assert_refused(decisor("guess", status=2), 'unknown command "guess"')
+    assert re.fullmatch(r"decisor \d+\.\d+\.\d+\n", decisor("--version").stdout)

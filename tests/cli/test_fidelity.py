@@ -1,0 +1,75 @@
+"""The program against what Transformers gives for the tiny packages."""
+
+import json
+import statistics
+
+import pytest
+from helpers import ATTENTION, ISAS, ORDER, WEIGHTS, Copy, ask, rows, send, skip_unless_cpu_runs
+from support import MODEL_NAMES, MODELS, REQUESTS, expected, probabilities
+
+# The mean and the largest of the questions' gaps when Transformers answers REQUESTS with plain int8: the weights and
+# inputs of every projection but DeltaNet's two rates rounded, each row to its own largest magnitude. Random weights
+# have no outliers for q8 to tame, so its error should be of that size, though another draw of it.
+PLAIN_INT8_GAPS = {
+    "decision2-qwen3": (0.0201, 0.0783),
+    "decision2-qwen35": (0.0323, 0.1365),
+    "stock-llama": (0.0076, 0.0200),
+    "stock-qwen3": (0.0061, 0.0190),
+    "stock-qwen35": (0.0125, 0.0276),
+}
+
+
+def gaps(decisor, model, *flags):
+    """Each question's largest difference in a probability."""
+    found = []
+    for name, wanted in expected(model).items():
+        response = ask(decisor, MODELS / model, REQUESTS[name], "--threads", 1, *flags)
+        assert response["usage"] == {"input_tokens": wanted["input_tokens"], "output_tokens": 0}
+        for question, row in wanted["questions"].items():
+            given = probabilities(response["answers"][question])
+            assert given.keys() == row["probabilities"].keys()
+            if row["ids"]:
+                found.append(max(abs(given[key] - value) for key, value in row["probabilities"].items()))
+    return found
+
+
+@pytest.mark.parametrize("model", MODEL_NAMES)
+def test_ids_and_read_positions(decisor, model):
+    for name, wanted in expected(model).items():
+        questions = wanted["questions"].items()
+        assert rows(decisor, MODELS / model, REQUESTS[name]) == {
+            question: {"ids": row["ids"], "read_at": row["read_at"]} for question, row in questions
+        }
+
+
+@pytest.mark.parametrize("model", MODEL_NAMES)
+def test_f32_and_usage(decisor, model):
+    assert max(gaps(decisor, model, "--precision", "f32")) <= 1e-4
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("model", MODEL_NAMES)
+def test_q8_is_about_as_near_as_plain_int8(decisor, model, isa):
+    skip_unless_cpu_runs(decisor, isa)
+    found = gaps(decisor, model, "--precision", "q8", "--isa", isa)
+    mean, largest = PLAIN_INT8_GAPS[model]
+    assert mean / 10 < statistics.mean(found) <= 2 * mean
+    assert max(found) <= 3 * largest
+
+
+def test_auto_is_q8_when_the_gap_is_small(decisor):
+    result = send(decisor, "ask", ATTENTION, ORDER)
+    assert result.stdout == send(decisor, "ask", ATTENTION, ORDER, "--precision", "q8").stdout
+    assert "f32" not in result.stderr
+
+
+def test_auto_falls_back_to_f32_and_says_so(decisor, tmp_path):
+    model = Copy(ATTENTION, tmp_path)
+    for layer in range(3):  # attention so sharp that rounding changes which key wins
+        model.fill(WEIGHTS, f"layers.{layer}.self_attn.q_norm.weight", 50)
+    facts = json.loads(decisor("inspect", model.folder, "--json").stdout)
+    assert facts["q8_gap"] > facts["q8_gap_limit"] and facts["precision"] == "f32"
+    auto, f32, q8 = (send(decisor, "ask", model.folder, ORDER, "--precision", name) for name in ("auto", "f32", "q8"))
+    assert auto.stdout == f32.stdout != q8.stdout
+    assert "slower f32" in auto.stderr
+    assert "q8 moves" in q8.stderr and "slower" not in q8.stderr

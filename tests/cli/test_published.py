@@ -1,0 +1,55 @@
+"""The published Decision 2.0 weights against their recorded FP32 answers.
+
+A model is tested when it is in your Hugging Face cache (`decisor pull kai`); nothing is downloaded here.
+"""
+
+import json
+import os
+
+import pytest
+from helpers import ask
+from reference.json_files import read_json
+from support import ROOT, probabilities
+
+TOLERANCE = 1e-3  # what the authors allow between CPUs
+MODELS = {"kai": "Kai-0.6B", "eos": "Eos-0.8B", "sol": "Sol-2B", "nox": "Nox-4B", "lux": "Lux-9B"}
+
+# Kai's output in its packaged runtime, as recorded in kunko-ai-labs/judge-audit (Apache-2.0), in the file
+# src/judge_audit/judges/decision2.py at commit 12d5201a91df.
+KAI_ON_THE_DAMAGED_ORDER = {
+    "route": {"type": "choice", "probabilities": {"returns": 0.962132, "billing": 0.013547, "technical": 0.02432}},
+    "receipt": {"type": "noul", "noul": 0.915762},
+    "urgency": {"type": "score", "probabilities": {"0": 0.164247, "1": 0.196354, "2": 0.639399}},
+}
+
+
+def folder_of(decisor, name):
+    real_cache = {key: os.environ.get(key, "") for key in ("HF_HOME", "HF_HUB_CACHE")}
+    listed = json.loads(decisor("list", "--json", env=real_cache).stdout)["models"]
+    entry = next(entry for entry in listed if entry["name"] == name)
+    if not entry["downloaded"]:
+        pytest.skip(f"{name} is not in the Hugging Face cache; `decisor pull {name}` enables this test")
+    return entry["folder"]
+
+
+def check(decisor, folder, request, wanted):
+    answers = ask(decisor, folder, request, "--precision", "f32")["answers"]
+    assert answers.keys() == wanted.keys()
+    for name, answer in wanted.items():
+        assert probabilities(answers[name]) == pytest.approx(probabilities(answer), abs=TOLERANCE)
+
+
+def test_kai_on_the_damaged_order(decisor):
+    request = read_json(ROOT / "examples" / "damaged-order.json")
+    check(decisor, folder_of(decisor, "kai"), request, KAI_ON_THE_DAMAGED_ORDER)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_recorded_answers(decisor, data, name):
+    golden = read_json(data / "golden" / "decision2.json")
+    records = [record for record in golden["records"] if record["model"].endswith(MODELS[name])]
+    cases = [case for record in records if record["numerics"] == "fp32" for case in record["cases"]]
+    assert cases
+    folder = folder_of(decisor, name)
+    for case in cases:
+        check(decisor, folder, golden["requests"][case["request"]], case["answers"])
