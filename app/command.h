@@ -111,7 +111,7 @@ void open_model_close(OpenModel *opened);
 
 static inline decisor_request request_of(Text json)
 {
-    return (decisor_request){sizeof(decisor_request), json.data, json.length};
+    return (decisor_request){.size = sizeof(decisor_request), .json = json.data, .json_bytes = json.length};
 }
 
 #endif

@@ -48,12 +48,14 @@ typedef struct decisor_error {
 typedef void (*decisor_progress)(void *context, const char *stage, const char *item, uint64_t done, uint64_t total);
 
 enum {
-    DECISOR_NO_WEIGHTS = 1 << 0, /* fetch and load only what decisor_tokens() and decisor_describe() need */
-    DECISOR_NO_SHARE = 1 << 1,   /* compute every question's row alone; the answers are the same, only slower */
-    DECISOR_OFFLINE = 1 << 2,    /* never download */
-    DECISOR_UPDATE = 1 << 3,     /* ask the hub where a branch points now, even if the model is in the cache */
-    DECISOR_VERIFY = 1 << 4,     /* hash every file again; decisor_resolve() downloads a damaged one again */
-    DECISOR_NO_CACHE = 1 << 5    /* keep nothing from one request for the next; the answers are the same */
+    DECISOR_NO_WEIGHTS = 1 << 0,     /* fetch and load only what decisor_tokens() and decisor_describe() need */
+    DECISOR_NO_SHARE = 1 << 1,       /* compute every question's row alone; the answers are the same, only slower */
+    DECISOR_OFFLINE = 1 << 2,        /* never download */
+    DECISOR_UPDATE = 1 << 3,         /* ask the hub where a branch points now, even if the model is in the cache */
+    DECISOR_VERIFY = 1 << 4,         /* hash every file again; decisor_resolve() downloads a damaged one again */
+    DECISOR_NO_CACHE = 1 << 5,       /* keep nothing from one request for the next; the answers are the same */
+    DECISOR_AVERAGE_ORDERS = 1 << 6, /* also ask each choice with its options reversed, and average the two */
+    DECISOR_UPRIGHT = 1 << 7 /* turn photos as their EXIF orientation says, which the authors' runtime does not */
 };
 
 /* Zero or NULL selects each field's default. Start from `decisor_options options = {.size = sizeof options};`. */
@@ -69,12 +71,25 @@ typedef struct decisor_options {
     uint32_t cache_mb;         /* for prefixes and answers kept across requests, in MiB; default 1024 */
     uint32_t max_queue;        /* requests that may be waiting or running; default 256 */
     uint64_t max_queue_tokens; /* their tokens, counting each state once; default 4,194,304 */
+    uint64_t max_pixels; /* read images and video frames at no more than this, for speed; default: as the authors */
 } decisor_options;
+
+enum { DECISOR_IMAGE = 0, DECISOR_VIDEO = 1 };
+
+/* The bytes of an image or video file. */
+typedef struct decisor_media {
+    size_t size; /* sizeof(decisor_media), so that later releases can add fields */
+    const void *data;
+    size_t bytes;
+    uint64_t kind; /* DECISOR_IMAGE or DECISOR_VIDEO */
+} decisor_media;
 
 typedef struct decisor_request {
     size_t size;      /* sizeof(decisor_request), so that later releases can add fields */
     const char *json; /* a /v1/systemone body; it need not end with a NUL */
     size_t json_bytes;
+    const decisor_media *media; /* an array; these follow the `images` and `videos` of the JSON */
+    size_t media_count;
 } decisor_request;
 
 /* A loaded model. Any number of threads may use one at the same time, until it is closed; their requests are

@@ -39,12 +39,22 @@ typedef struct {
     double *probabilities; /* one per option, once answered */
 } Question;
 
+/* An image or video file, as it was sent. */
+typedef struct {
+    bool is_video;
+    Text bytes;
+    const char *label; /* for messages: "images[0]", "assets[2]", ... */
+} Attachment;
+
 /* Starts zeroed. It points into the JSON that it was read from. */
 typedef struct {
     Arena arena;
     const Json *state;
     Question *questions;
     size_t question_count;
+    Attachment *attachments; /* in the order of the prompt: images, then videos */
+    size_t attachment_count;
+    bool long_context;
     double deadline_ms; /* 0 for none */
     bool return_meta;
     Fault fault; /* of the request as a whole */
@@ -62,6 +72,9 @@ bool request_read_options(Request *request, const Json *body, Error *error);
 /* These parse `text` into the request's arena; the second reads it too. */
 const Json *request_parse_json(Request *request, Text text, Error *error);
 bool request_parse(Request *request, Text text, Error *error);
+
+/* Adds a file after those of its kind. The bytes are not copied. */
+bool request_attach(Request *request, bool is_video, Text bytes, Error *error);
 
 /* Fails with the first question's fault, if any has one. */
 bool request_check_questions(const Request *request, Error *error);
