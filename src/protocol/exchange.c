@@ -1,15 +1,19 @@
 #include "protocol/exchange.h"
 
+#include "protocol/assets.h"
+
 static bool requests_allocate(Exchange *exchange, size_t count, Error *error)
 {
     exchange->requests = arena_array(&exchange->outer.arena, Request, count);
     exchange->request_count = exchange->requests ? count : 0;
+    for (size_t i = 0; i < exchange->request_count; i++)
+        exchange->requests[i].long_context = exchange->outer.long_context;
     return exchange->requests || fail_memory(error);
 }
 
 static bool batch_check(Exchange *exchange, Error *error)
 {
-    static const char *const single_fields[] = {"state", "questions", "images", "videos"};
+    static const char *const single_fields[] = {"state", "questions", "images", "files", "videos"};
     Request *outer = &exchange->outer;
     const char *field = exchange->batch_field;
     const Json *entries = json_get(exchange->body, field);
@@ -25,20 +29,21 @@ static bool batch_check(Exchange *exchange, Error *error)
     if (entries->count > MAX_BATCH_ENTRIES)
         return request_refuse(outer, (Fault){.reason = "request_tokens", .limit = MAX_BATCH_ENTRIES}, error,
                               "%s: more than 10,000 entries make too many tokens for one batch; split it", field);
-    return request_check_model(outer, exchange->body, error) && request_check_media(outer, exchange->body, error) &&
-           request_read_options(outer, exchange->body, error);
+    return request_check_model(outer, exchange->body, error) && request_read_options(outer, exchange->body, error);
 }
 
-static bool batch_read(Exchange *exchange, Error *error)
+static bool batch_read(Exchange *exchange, Multipart *multipart, Error *error)
 {
     const Json *entries = json_get(exchange->body, exchange->batch_field);
-    if (!batch_check(exchange, error) || !requests_allocate(exchange, entries->count, error))
+    Assets shared = {0};
+    if (!batch_check(exchange, error) || !assets_read(&shared, &exchange->outer, exchange->body, multipart, error) ||
+        !requests_allocate(exchange, entries->count, error))
         return false;
     size_t questions = 0;
     for (size_t i = 0; i < entries->count; i++) {
         Request *request = &exchange->requests[i];
         const Json *entry = &entries->members[i].value;
-        if (!request_read(request, entry, error))
+        if (!request_read_within(request, entry, (Surroundings){multipart, &shared}, error))
             return false;
         Text model = json_text(json_get(entry, "model"));
         if (model.length > 0 && text_compare(model, json_text(json_get(exchange->body, "model"))) != 0)
@@ -48,23 +53,48 @@ static bool batch_read(Exchange *exchange, Error *error)
         if (questions > MAX_QUESTIONS)
             return request_refuse_size(&exchange->outer, error);
     }
-    return true;
+    return assets_check_used(&shared, &exchange->outer, error);
 }
 
-bool exchange_parse(Exchange *exchange, Text text, Error *error)
+static bool json_read(Exchange *exchange, Text text, Multipart *multipart, Error *error)
 {
     const Json *body = exchange->body = request_parse_json(&exchange->outer, text, error);
     if (!body)
         return false;
     if (exchange->dialect == DIALECT_BATCH || !json_is_missing(json_get(body, "states"))) {
         exchange->batch_field = exchange->dialect == DIALECT_BATCH ? "requests" : "states";
-        return batch_read(exchange, error);
+        return batch_read(exchange, multipart, error);
     }
     if (exchange->dialect == DIALECT_DECISIONS && json_is(json_get(body, "questions"), JSON_ARRAY)) {
         exchange->dialect = DIALECT_OPENAI;
         body = openai_translate(&exchange->outer, body, error);
     }
-    return body && requests_allocate(exchange, 1, error) && request_read(exchange->requests, body, error);
+    return body && requests_allocate(exchange, 1, error) &&
+           request_read_within(exchange->requests, body, (Surroundings){.multipart = multipart}, error) &&
+           (exchange->dialect != DIALECT_OPENAI || openai_attach_images(exchange->requests, exchange->body, error));
+}
+
+bool exchange_parse(Exchange *exchange, Text text, Error *error)
+{
+    return json_read(exchange, text, NULL, error);
+}
+
+bool exchange_parse_typed(Exchange *exchange, const char *content_type, Text text, Error *error)
+{
+    if (!multipart_is_announced(content_type))
+        return exchange_parse(exchange, text, error);
+    Multipart multipart = {0};
+    return multipart_read(&multipart, &exchange->outer, content_type, text, error) &&
+           json_read(exchange, multipart.json, &multipart, error) &&
+           multipart_check_claims(&multipart, &exchange->outer, error);
+}
+
+bool exchange_has_attachments(const Exchange *exchange)
+{
+    for (size_t i = 0; i < exchange->request_count; i++)
+        if (exchange->requests[i].attachment_count > 0)
+            return true;
+    return false;
 }
 
 static bool has_valid_question(const Request *request)

@@ -14,7 +14,7 @@ typedef enum {
     DIALECT_OPENAI      /* found from the body, on DIALECT_DECISIONS's route */
 } Dialect;
 
-/* Starts zeroed but for the dialect. */
+/* Starts zeroed but for the dialect, and `outer.long_context` if a header asks for that. */
 typedef struct {
     Dialect dialect;
     Request outer; /* holds the JSON, the options, and any fault of the body as a whole */
@@ -24,7 +24,10 @@ typedef struct {
     size_t request_count;
 } Exchange;
 
+/* Neither keeps a pointer into `text`. The second takes multipart too; `content_type` may be NULL. */
 bool exchange_parse(Exchange *exchange, Text text, Error *error);
+bool exchange_parse_typed(Exchange *exchange, const char *content_type, Text text, Error *error);
+bool exchange_has_attachments(const Exchange *exchange);
 
 /* Fails if the faults that questions have so far fail the whole exchange. */
 bool exchange_check(const Exchange *exchange, Error *error);
@@ -38,8 +41,9 @@ void exchange_write_response(Buffer *output, const Exchange *exchange, ResponseS
 unsigned exchange_write_refusal(Buffer *output, const Exchange *exchange, const Error *error);
 void exchange_free(Exchange *exchange);
 
-/* openai.c: the body as a System One one, and the reply to it. */
+/* openai.c: the body as a System One one, the images of its messages, and the reply to it. */
 const Json *openai_translate(Request *outer, const Json *body, Error *error);
+bool openai_attach_images(Request *request, const Json *body, Error *error);
 void openai_write_response(Buffer *output, const Json *body, const Request *request, const ResponseStyle *style);
 
 #endif

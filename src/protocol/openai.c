@@ -1,16 +1,29 @@
 /* OpenAI's Decisions body. It is rewritten as a System One body, so that one reader checks both. */
+#include "protocol/attachment.h"
 #include "protocol/exchange.h"
 
-static bool part_append(Request *outer, Buffer *state, const Json *part, Error *error)
+static bool is_image(const Json *part)
 {
-    if (json_is_string(json_get(part, "type"), "input_image"))
-        return request_refuse(outer, (Fault){.field = "input", .reason = "image_unsupported"}, error,
-                              "input: this model reads text only, and cannot take images (image_unsupported)");
+    return json_is_string(json_get(part, "type"), "input_image");
+}
+
+/* `lines` counts the texts so far. */
+static void line_append(Buffer *state, size_t *lines, const Json *text)
+{
+    buffer_append_string(state, (*lines)++ > 0 ? "\n" : "");
+    buffer_append_text(state, json_text(text));
+}
+
+static bool part_append(Request *outer, Buffer *state, size_t *lines, const Json *part, Error *error)
+{
+    if (is_image(part))
+        return true;
     const Json *text = json_is_string(json_get(part, "type"), "input_text") ? json_get(part, "text") : NULL;
     if (!json_is(text, JSON_STRING))
         return request_refuse(outer, (Fault){.field = "input"}, error,
-                              "input: each part must be {\"type\": \"input_text\", \"text\": ...}");
-    buffer_append_text(state, json_text(text));
+                              "input: each part must be {\"type\": \"input_text\", \"text\": ...} or "
+                              "{\"type\": \"input_image\", \"image_url\": ...}");
+    line_append(state, lines, text);
     return true;
 }
 
@@ -23,19 +36,18 @@ static bool input_join(Request *outer, Buffer *state, const Json *input, Error *
                               "array, the body is read as OpenAI's; with state, questions is an object.)",
                               json_kind_name(input));
     buffer_append_text(state, json_text(input));
+    size_t lines = 0;
     for (size_t i = 0; input->kind == JSON_ARRAY && i < input->count; i++) {
         const Json *content = json_get(&input->items[i], "content");
         if (!json_is_string(json_get(&input->items[i], "role"), "user") ||
             (!json_is(content, JSON_STRING) && !json_is(content, JSON_ARRAY)))
             return request_refuse(outer, (Fault){.field = "input"}, error,
                                   "input[%zu] must be a message with the role \"user\" and some content", i);
-        buffer_append_string(state, i > 0 ? "\n" : "");
-        buffer_append_text(state, json_text(content));
-        for (size_t j = 0; content->kind == JSON_ARRAY && j < content->count; j++) {
-            buffer_append_string(state, j > 0 ? "\n" : "");
-            if (!part_append(outer, state, &content->items[j], error))
+        if (content->kind == JSON_STRING)
+            line_append(state, &lines, content);
+        for (size_t j = 0; content->kind == JSON_ARRAY && j < content->count; j++)
+            if (!part_append(outer, state, &lines, &content->items[j], error))
                 return false;
-        }
     }
     return true;
 }
@@ -106,14 +118,14 @@ static bool question_translate(Request *outer, Buffer *output, const Json *quest
 
 const Json *openai_translate(Request *outer, const Json *body, Error *error)
 {
+    static const char *const kept[] = {"model", "options", "images", "files", "videos", "assets"};
     const Json *questions = json_get(body, "questions");
     Buffer state = {0};
     Buffer text = {0};
-    bool ok = request_check_media(outer, body, error) && input_join(outer, &state, json_get(body, "input"), error) &&
-              buffer_check(&state, error);
+    bool ok = input_join(outer, &state, json_get(body, "input"), error) && buffer_check(&state, error);
     buffer_append_string(&text, "{");
-    member_copy(&text, "model", json_get(body, "model"));
-    member_copy(&text, "options", json_get(body, "options"));
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        member_copy(&text, kept[i], json_get(body, kept[i]));
     json_add_text(&text, "state", buffer_text(&state));
     buffer_append_string(&text, ",\"questions\":{");
     for (size_t i = 0; ok && i < questions->count; i++)
@@ -127,6 +139,22 @@ const Json *openai_translate(Request *outer, const Json *body, Error *error)
         return translated;
     request_refuse(outer, (Fault){.field = "questions"}, error, "questions: no two may have the same name");
     return NULL;
+}
+
+bool openai_attach_images(Request *request, const Json *body, Error *error)
+{
+    const Json *input = json_get(body, "input");
+    for (size_t i = 0; json_is(input, JSON_ARRAY) && i < input->count; i++) {
+        const Json *content = json_get(&input->items[i], "content");
+        for (size_t j = 0; json_is(content, JSON_ARRAY) && j < content->count; j++) {
+            if (!is_image(&content->items[j]))
+                continue;
+            const char *label = attachment_label(request, "input[%zu].content[%zu].image_url", i, j);
+            if (!attachment_read(request, false, label, json_get(&content->items[j], "image_url"), error))
+                return false;
+        }
+    }
+    return true;
 }
 
 static void distribution_write(Buffer *output, const Json *sent, const Question *question, const ResponseStyle *style)

@@ -5,6 +5,8 @@
 
 #include "base/decimal.h"
 #include "base/utf8.h"
+#include "protocol/assets.h"
+#include "protocol/attachment.h"
 
 enum { QUOTED_ID_BYTES = 200 };
 
@@ -56,24 +58,6 @@ bool question_refuse(Request *request, Question *question, Fault fault, const ch
     return false;
 }
 
-/* Answering without the media would look like an answer about it. */
-bool request_check_media(Request *request, const Json *body, Error *error)
-{
-    static const char *const fields[] = {"images", "files", "videos", "assets"};
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        const Json *media = json_get(body, fields[i]);
-        bool is_empty = json_is_missing(media) || (media->kind >= JSON_ARRAY && media->count == 0);
-        bool is_video = strcmp(fields[i], "videos") == 0;
-        for (size_t j = 0; json_is(media, JSON_OBJECT) && j < media->count; j++)
-            is_video |= json_is_string(json_get(&media->members[j].value, "type"), "video");
-        if (!is_empty)
-            return request_refuse(request, (Fault){.reason = is_video ? "video_unsupported" : "image_unsupported"},
-                                  error, "%s: this model reads text only, and cannot take %s", fields[i],
-                                  is_video ? "video" : "images");
-    }
-    return true;
-}
-
 bool request_check_model(Request *request, const Json *body, Error *error)
 {
     const Json *model = json_get(body, "model");
@@ -108,7 +92,7 @@ static bool fields_check(Request *request, const Json *body, Error *error)
                               "questions: an id must not be empty");
     if (questions->count > MAX_QUESTIONS)
         return request_refuse_size(request, error);
-    return request_check_model(request, body, error) && request_check_media(request, body, error);
+    return request_check_model(request, body, error);
 }
 
 bool request_read_options(Request *request, const Json *body, Error *error)
@@ -129,10 +113,25 @@ bool request_read_options(Request *request, const Json *body, Error *error)
                                   "options.%s must be true or false", switches[i]);
     }
     request->return_meta |= json_is(json_get(options, "return_meta"), JSON_TRUE);
+    request->long_context |= json_is(json_get(options, "long_context"), JSON_TRUE);
     return true;
 }
 
-bool request_read(Request *request, const Json *body, Error *error)
+static bool media_fields_read(Request *request, const Json *body, Surroundings surroundings, Error *error)
+{
+    const Json *questions = json_get(body, "questions");
+    Assets own = {0};
+    if (!attachments_read(request, body, error) || !assets_read(&own, request, body, surroundings.multipart, error))
+        return false;
+    if (!surroundings.shared || surroundings.shared->count == 0)
+        return assets_resolve(&own, request, questions, error) && assets_check_used(&own, request, error);
+    if (own.count > 0)
+        return request_refuse(request, (Fault){.field = "assets", .reason = "asset_malformed"}, error,
+                              "assets: give them beside a batch's entries or inside them, not both");
+    return assets_resolve(surroundings.shared, request, questions, error);
+}
+
+bool request_read_within(Request *request, const Json *body, Surroundings surroundings, Error *error)
 {
     if (!fields_check(request, body, error) || !request_read_options(request, body, error))
         return false;
@@ -146,7 +145,12 @@ bool request_read(Request *request, const Json *body, Error *error)
         request->questions[i].id = questions->members[i].key;
         question_read(request, &request->questions[i], &questions->members[i].value);
     }
-    return !request->arena.failed || fail_memory(error);
+    return media_fields_read(request, body, surroundings, error) && (!request->arena.failed || fail_memory(error));
+}
+
+bool request_read(Request *request, const Json *body, Error *error)
+{
+    return request_read_within(request, body, (Surroundings){0}, error);
 }
 
 const Json *request_parse_json(Request *request, Text text, Error *error)

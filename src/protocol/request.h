@@ -4,8 +4,8 @@
 
 #include "base/json.h"
 
-/* MAX_QUESTIONS only bounds memory until there are tokens to count. */
-enum { MAX_OPTIONS = 255, MAX_LEVELS = 10, MAX_QUESTIONS = 100000 };
+/* MAX_QUESTIONS and MAX_ATTACHMENTS only bound memory until there are tokens to count. */
+enum { MAX_OPTIONS = 255, MAX_LEVELS = 10, MAX_QUESTIONS = 100000, MAX_ATTACHMENTS = 4096 };
 
 /* What was wrong, in the terms of the wire API. The message never quotes a state or a description. */
 typedef struct {
@@ -39,7 +39,7 @@ typedef struct {
     double *probabilities; /* one per option, once answered */
 } Question;
 
-/* An image or video file, as it was sent. */
+/* An image or video file, as it was sent. The uses of one asset have the same `bytes.data`. */
 typedef struct {
     bool is_video;
     Text bytes;
@@ -53,7 +53,8 @@ typedef struct {
     Question *questions;
     size_t question_count;
     Attachment *attachments; /* in the order of the prompt: images, then videos */
-    size_t attachment_count;
+    size_t attachment_count, attachment_capacity;
+    size_t image_count;
     bool long_context;
     double deadline_ms; /* 0 for none */
     bool return_meta;
@@ -64,9 +65,16 @@ typedef struct {
 /* Fails when the request as a whole is at fault. A fault in one question is only recorded there. */
 bool request_read(Request *request, const Json *body, Error *error);
 
+/* Files that lie outside a request's own JSON. Either may be NULL. */
+typedef struct {
+    struct Multipart *multipart;
+    struct Assets *shared; /* by the entries of a batch; the caller checks that all are used */
+} Surroundings;
+
+bool request_read_within(Request *request, const Json *body, Surroundings surroundings, Error *error);
+
 /* The parts of request_read() that also apply to the body around a batch. */
 bool request_check_model(Request *request, const Json *body, Error *error);
-bool request_check_media(Request *request, const Json *body, Error *error);
 bool request_read_options(Request *request, const Json *body, Error *error);
 
 /* These parse `text` into the request's arena; the second reads it too. */
