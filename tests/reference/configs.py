@@ -29,6 +29,15 @@ class DeltaNetShape:
     linear_conv_kernel_dim: int = 4
 
 
+@dataclass(frozen=True)
+class TowerShape:
+    depth: int
+    hidden_size: int
+    intermediate_size: int
+    num_heads: int
+    num_position_embeddings: int = 2304
+
+
 def qwen3_config(shape: Shape) -> JsonObject:
     return _common(shape) | {
         "architectures": ["Qwen3Model"],
@@ -63,6 +72,36 @@ def qwen35_config(shape: Shape, delta_net: DeltaNetShape) -> JsonObject:
             "partial_rotary_factor": 0.25,
             "rope_theta": 10000000,
             "rope_type": "default",
+        },
+    }
+
+
+def with_layers(text: JsonObject, pattern: str) -> JsonObject:
+    """Sets `layer_types` from a letter a layer, A or D, and leaves `full_attention_interval` stale, as d3-edge does."""
+    kinds = [{"A": ATTENTION, "D": DELTA_NET}[letter] for letter in pattern]
+    return text | {"layer_types": kinds, "num_hidden_layers": len(kinds)}
+
+
+def vision_language_config(text: JsonObject, tower: TowerShape) -> JsonObject:
+    """The ids of the media tokens are left to the package's writer, which has the tokenizer."""
+    return {
+        "architectures": ["Qwen3_5Model"],
+        "dtype": "bfloat16",
+        "model_type": "qwen3_5",
+        "text_config": text | {"dtype": "bfloat16"},
+        "tie_word_embeddings": True,
+        "transformers_version": "5.17.0",
+        "vision_config": asdict(tower)
+        | {
+            "deepstack_visual_indexes": [],
+            "hidden_act": "gelu_pytorch_tanh",
+            "in_channels": 3,
+            "model_type": "qwen3_5_vision",
+            "out_hidden_size": text["hidden_size"],
+            "patch_size": 16,
+            "rope_parameters": {"rope_theta": 10000.0, "rope_type": "axial"},
+            "spatial_merge_size": 2,
+            "temporal_patch_size": 2,
         },
     }
 

@@ -79,13 +79,13 @@ MODELS: dict[str, tuple[TinyTokenizer, Decision2Package | StockPackage]] = {
 }
 
 # Teaches merges that only a wrong split, or a wrong count of the state's tokens, would bring to light.
-_TRAP_TEXT = "parcel? \n\nparcel?\n\n\n 2024 IT'S नमस्ते"
+TRAP_TEXT = "parcel? \n\nparcel?\n\n\n 2024 IT'S नमस्ते"
 
 
 def training_text(package: Decision2Package | StockPackage) -> list[str]:
     """The family's own prompts for the sample requests, so that a small vocabulary still gives short rows."""
     codes = [*string.ascii_uppercase, *LETTER_PAIRS]
-    texts = [_TRAP_TEXT] * 40
+    texts = [TRAP_TEXT] * 40
     for request in REQUESTS.values():
         for question in read_questions(request).values():
             if isinstance(package, Decision2Package):

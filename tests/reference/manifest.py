@@ -1,9 +1,10 @@
-"""Seals a Decision 2.0 package: writes MODEL_MANIFEST.json for the files as they are now.
+"""Seals a Decision 2.0 or 3.0 package: writes MODEL_MANIFEST.json for the files as they are now.
 
 It needs only the standard library, so a test can alter a copy of a package and seal it again to get past the hashes.
 """
 
 import hashlib
+import json
 import math
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from .weight_files import read_header
 MANIFEST = "MODEL_MANIFEST.json"
 SCORE_BIAS = "score_bias.json"
 HEAD = "decision_head.safetensors"
+READOUT = "readout.safetensors"
+DECISION3_SCHEMA = "d3-package-manifest/1"
 
 _IDENTITY_FILES = {
     "added_tokens.json",
@@ -27,9 +30,69 @@ _IDENTITY_FILES = {
     "vocab.json",
 }
 _IDENTITY_ENDINGS = (".json", ".safetensors", ".bin", ".model", ".txt")
+_DECISION3_IDENTITY_FILES = {"chat_template.jinja", "tokenizer.json", "tokenizer_config.json"}
+_DECISION3_IDENTITY_FIELDS = {
+    "attention_mode",
+    "base_model",
+    "codes",
+    "format_id",
+    "format_version",
+    "max_length",
+    "pooling",
+    "prompt",
+    "prompt_layout",
+    "readout_dtype",
+    "revision",
+    "temperature",
+    "temperature_by_questions",
+    "token_ids",
+}
 
 
 def seal(folder: Path) -> None:
+    if (folder / READOUT).exists():
+        seal_decision3(folder, read_json(folder / MANIFEST)["model_name"])
+    else:
+        _seal_decision2(folder)
+
+
+def decision3_identity(decision_config: JsonObject, hashes: dict[str, str]) -> JsonObject:
+    """The manifest's `identity`, from the digests of the package's files."""
+    decision = {name: value for name, value in decision_config.items() if name in _DECISION3_IDENTITY_FIELDS}
+    files = {
+        name: digest
+        for name, digest in hashes.items()
+        if name in _DECISION3_IDENTITY_FILES or name.endswith(".safetensors")
+    }
+    text = json.dumps({"decision": decision, "files": files}, sort_keys=True, separators=(",", ":"))
+    return {"model_sha256": hashlib.sha256(text.encode()).hexdigest(), "files_sha256": files, "decision": decision}
+
+
+def seal_decision3(folder: Path, model_name: str) -> None:
+    decision = read_json(folder / "decision_config.json")
+    paths = sorted(path for path in folder.iterdir() if path.is_file() and path.name != MANIFEST)
+    hashes = {path.name: hash_file(path) for path in paths}
+    counts = {"text": 0, "vision": 0, "readout": _count_elements(folder / READOUT)}
+    for shard in folder.glob("model*.safetensors"):
+        for name, entry in read_header(shard).items():
+            counts["vision" if "visual." in name else "text"] += math.prod(entry["shape"])
+    manifest = {
+        "schema": DECISION3_SCHEMA,
+        "model_name": model_name,
+        "repo_id": f"decisor/{model_name}",
+        "format_id": decision.get("format_id"),
+        "prompt": decision.get("prompt"),
+        "attention_mode": decision.get("attention_mode", "causal"),
+        "max_input_tokens": decision.get("max_length"),
+        "files_sha256": hashes,
+        "files_bytes": {path.name: path.stat().st_size for path in paths},
+        "identity": decision3_identity(decision, hashes),
+        "parameters": counts | {"loaded": sum(counts.values())},
+    }
+    write_json(folder / MANIFEST, manifest)
+
+
+def _seal_decision2(folder: Path) -> None:
     """Takes the name, row limit and calibration file from config.json, and stamps the identity where it is quoted."""
     pointer = read_json(folder / "config.json")
     paths = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())

@@ -1,15 +1,24 @@
 """Writes random-weight packages in the published layouts, at any size.
 
-The folder must already hold the tokenizer's files, because a Decision 2.0 manifest covers them.
+The folder must already hold the tokenizer's files, because a manifest covers them.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .json_files import JsonObject, write_json
-from .manifest import HEAD, MANIFEST, SCORE_BIAS, seal
-from .random_weights import RandomTensor, backbone_tensors, head_tensors, readout_tensor
+from .manifest import HEAD, MANIFEST, READOUT, SCORE_BIAS, seal, seal_decision3
+from .prompts import MEDIA_TOKENS, StockPrompts, load_tokenizer
+from .random_weights import (
+    RandomTensor,
+    backbone_tensors,
+    code_readout_tensor,
+    head_tensors,
+    readout_tensor,
+    tower_tensors,
+)
 from .weight_files import StoredTensor, write_weights
 
 _CALIBRATION = "calibration.json"
@@ -100,6 +109,46 @@ class Decision2Package:
 
 
 @dataclass(frozen=True)
+class Decision3Package:
+    name: str
+    config: JsonObject
+    decision: JsonObject = field(default_factory=dict)  # the fields of decision_config.json that differ from d3-edge's
+    prefix: str = ""
+    shards: int | None = 1  # None: model.safetensors, with no index
+    adjust: Callable[[RandomTensor], RandomTensor] = lambda tensor: tensor
+    seed: int = 0
+
+    def write(self, folder: Path) -> None:
+        text, tower = self.config["text_config"], self.config["vision_config"]
+        tensors = [tensor.prefixed(f"{self.prefix}language_model.") for tensor in backbone_tensors(text)]
+        tensors += [tensor.prefixed(f"{self.prefix}visual.") for tensor in tower_tensors(tower)]
+        stored = [self.adjust(tensor).stored("BF16", self.seed) for tensor in tensors]
+        if self.shards:
+            _write_shards(folder / "model.safetensors.index.json", stored, self.shards)
+        else:
+            write_weights(folder / "model.safetensors", stored)
+
+        codes = StockPrompts(folder).code_ids
+        readout = code_readout_tensor(len(codes), text["hidden_size"])
+        write_weights(folder / READOUT, [readout.stored("F32", self.seed)])
+        decision = {
+            "format_version": 1,
+            "format_id": "d3-code-readout-v1",
+            "prompt": "d3",
+            "codes": list(codes),
+            "token_ids": list(codes.values()),
+            "temperature": 1.0,
+            "attention_mode": "noncausal_full_attention",
+            "pooling": "last",
+            "max_length": None,
+            "readout_dtype": "float32",
+        }
+        write_json(folder / "decision_config.json", decision | self.decision)
+        _write_media_configs(folder, self.config)
+        seal_decision3(folder, self.name)
+
+
+@dataclass(frozen=True)
 class StockPackage:
     config: JsonObject
     dtype: str
@@ -115,12 +164,37 @@ class StockPackage:
             tensors.append(readout_tensor("lm_head", backbone))
         if backbone.get("mtp_num_hidden_layers"):
             tensors.append(RandomTensor("mtp.norm.weight", (backbone["hidden_size"],), 0.0, 1.0))
+        if tower := self.config.get("vision_config"):
+            tensors += [tensor.prefixed("model.visual.") for tensor in tower_tensors(tower)]
         stored = [tensor.stored(self._dtype_of(tensor), self.seed) for tensor in tensors]
         write_weights(folder / "model.safetensors", stored, aligned=self.aligned)
-        write_json(folder / "config.json", self.config)
+        if tower:
+            _write_media_configs(folder, self.config)
+        else:
+            write_json(folder / "config.json", self.config)
 
     def _dtype_of(self, tensor: RandomTensor) -> str:
         return "F32" if tensor.name.endswith(("linear_attn.A_log", "linear_attn.norm.weight")) else self.dtype
+
+
+def _write_media_configs(folder: Path, config: JsonObject) -> None:
+    """config.json with the media tokens' ids, and the preprocessor files, whose budgets are not the ones in effect."""
+    vocabulary = load_tokenizer(folder).get_added_vocab()
+    write_json(folder / "config.json", config | {name: vocabulary[token] for name, token in MEDIA_TOKENS.items()})
+    common = {
+        "patch_size": 16,
+        "temporal_patch_size": 2,
+        "merge_size": 2,
+        "image_mean": [0.5] * 3,
+        "image_std": [0.5] * 3,
+        "processor_class": "Qwen3VLProcessor",
+    }
+    image = {"size": {"longest_edge": 1 << 24, "shortest_edge": 1 << 16}}
+    video = {"size": {"longest_edge": 3 << 23, "shortest_edge": 1 << 12}}
+    image_type = {"image_processor_type": "Qwen2VLImageProcessorFast"}
+    video_type = {"video_processor_type": "Qwen3VLVideoProcessor"}
+    write_json(folder / "preprocessor_config.json", image | common | image_type)
+    write_json(folder / "video_preprocessor_config.json", video | common | video_type)
 
 
 def _write_shards(index_path: Path, tensors: list[StoredTensor], count: int) -> list[str]:

@@ -1,21 +1,24 @@
-"""Random tensors for a backbone config and for the Decision 2.0 head.
+"""Random tensors for a backbone config, a vision tower and the Decision 2.0 head.
 
 Nothing keeps its usual initial value, since ones and zeros hide mistakes. The scales make attention peaked, give some
 DeltaNet heads a memory longer than a chunk, and keep probabilities away from both uniform and saturated.
 """
 
+import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy
 import torch
+from numpy.typing import NDArray
 
 from .json_files import JsonObject
 from .weight_files import StoredTensor
 
 _TORCH_DTYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16}
 _NORM_DEVIATION = 0.2
+_BIAS_DEVIATION = 0.2
 _QUERY_KEY_NORM_MEAN = 1.3  # attention scores get a deviation of about its square
 _OUTPUT_GAIN = 0.5  # of the projections that add to the residual stream
 _READOUT_GAIN = 1.2  # about the deviation of a stock model's logits
@@ -28,6 +31,7 @@ class RandomTensor:
     mean: float
     deviation: float
     is_linear: bool = False
+    edits: tuple[Callable[[NDArray[numpy.float32]], None], ...] = ()  # change the drawn values in place
 
     def prefixed(self, prefix: str) -> "RandomTensor":
         return replace(self, name=prefix + self.name)
@@ -41,6 +45,8 @@ class RandomTensor:
         values = generator.standard_normal(self.shape, dtype=numpy.float32)
         values *= self.deviation
         values += self.mean
+        for edit in self.edits:
+            edit(values)
         return torch.from_numpy(values).to(_TORCH_DTYPES[dtype]).view(torch.uint8).numpy().tobytes()
 
 
@@ -59,6 +65,33 @@ def backbone_tensors(config: JsonObject) -> Iterator[RandomTensor]:
             _linear("mlp.down_proj", hidden, inner, _OUTPUT_GAIN),
         ]
         yield from (tensor.prefixed(f"layers.{index}.") for tensor in layer)
+
+
+def tower_tensors(config: JsonObject) -> Iterator[RandomTensor]:
+    """The tensors of a `qwen3_5_vision` config, named without a prefix."""
+    hidden, inner, side = config["hidden_size"], config["intermediate_size"], config["patch_size"]
+    patch = (config["in_channels"], config["temporal_patch_size"], side, side)
+    merged = hidden * config["spatial_merge_size"] ** 2
+    yield RandomTensor("patch_embed.proj.weight", (hidden, *patch), 0.0, 1.5 / math.prod(patch) ** 0.5)
+    yield RandomTensor("patch_embed.proj.bias", (hidden,), 0.0, _BIAS_DEVIATION)
+    yield RandomTensor("pos_embed.weight", (config["num_position_embeddings"], hidden), 0.0, 0.5)
+    for index in range(config["depth"]):
+        block = [
+            *_layer_norm("norm1", hidden),
+            *_biased("attn.qkv", 3 * hidden, hidden, _QUERY_KEY_NORM_MEAN),
+            *_biased("attn.proj", hidden, hidden, _OUTPUT_GAIN),
+            *_layer_norm("norm2", hidden),
+            *_biased("mlp.linear_fc1", inner, hidden),
+            *_biased("mlp.linear_fc2", hidden, inner, _OUTPUT_GAIN),
+        ]
+        yield from (tensor.prefixed(f"blocks.{index}.") for tensor in block)
+    yield from _layer_norm("merger.norm", hidden)
+    yield from _biased("merger.linear_fc1", merged, merged)
+    yield from _biased("merger.linear_fc2", config["out_hidden_size"], merged, _OUTPUT_GAIN)
+
+
+def code_readout_tensor(codes: int, hidden: int) -> RandomTensor:
+    return RandomTensor("weight", (codes, hidden), 0.0, _READOUT_GAIN / hidden**0.5)
 
 
 def readout_tensor(name: str, config: JsonObject) -> RandomTensor:
@@ -108,6 +141,16 @@ def _delta_net(config: JsonObject) -> Iterator[RandomTensor]:
 
 def _linear(name: str, outputs: int, inputs: int, gain: float = 1.0) -> RandomTensor:
     return RandomTensor(f"{name}.weight", (outputs, inputs), 0.0, gain / inputs**0.5, is_linear=True)
+
+
+def _biased(name: str, outputs: int, inputs: int, gain: float = 1.0) -> Iterator[RandomTensor]:
+    yield _linear(name, outputs, inputs, gain)
+    yield RandomTensor(f"{name}.bias", (outputs,), 0.0, gain * _BIAS_DEVIATION)
+
+
+def _layer_norm(name: str, width: int) -> Iterator[RandomTensor]:
+    yield RandomTensor(f"{name}.weight", (width,), 1.0, _NORM_DEVIATION)
+    yield RandomTensor(f"{name}.bias", (width,), 0.0, _BIAS_DEVIATION)
 
 
 def _norm(name: str, width: int, config: JsonObject, mean: float = 1.0) -> RandomTensor:

@@ -60,7 +60,7 @@ class Runner(ABC):
 
 class Decision2Runner(Runner):
     def __init__(self, folder: Path, dtype: torch.dtype) -> None:
-        super().__init__(Decision2Prompts(folder), _load_model(transformers.AutoModel, folder / "backbone", dtype))
+        super().__init__(Decision2Prompts(folder), load_model(transformers.AutoModel, folder / "backbone", dtype))
         manifest = read_json(folder / "MODEL_MANIFEST.json")
         self.head = load_file(folder / "decision_head.safetensors")
         self.score_offsets = manifest["score_bias"]["offsets"] if manifest.get("score_bias") else {}
@@ -91,7 +91,7 @@ class Decision2Runner(Runner):
 class StockRunner(Runner):
     def __init__(self, folder: Path, dtype: torch.dtype) -> None:
         prompts = StockPrompts(folder)
-        model = _load_model(transformers.AutoModelForCausalLM, folder, dtype)
+        model = load_model(transformers.AutoModelForCausalLM, folder, dtype)
         super().__init__(prompts, model.model)
         self.readout: torch.Tensor = model.lm_head.weight.detach()[list(prompts.code_ids.values())].float()
 
@@ -103,7 +103,7 @@ def load_runner(folder: Path, dtype: torch.dtype = torch.float32) -> Runner:
     return Decision2Runner(folder, dtype) if is_decision2(folder) else StockRunner(folder, dtype)
 
 
-def _load_model(auto_class: Any, folder: Path, dtype: torch.dtype) -> Any:
+def load_model(auto_class: Any, folder: Path, dtype: torch.dtype) -> Any:
     model, report = auto_class.from_pretrained(
         folder, dtype=dtype, attn_implementation="sdpa", output_loading_info=True
     )

@@ -9,7 +9,7 @@ from typing import Any
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from .json_files import JsonObject, write_json
-from .prompts import CODE_COUNT, LETTER_PAIRS
+from .prompts import CODE_COUNT, LETTER_PAIRS, MEDIA_TOKENS
 
 _QWEN2_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -40,6 +40,7 @@ class TinyTokenizer:
     style: str
     with_codes: bool = False
     with_template: bool = True
+    with_media: bool = False
 
     def write(self, folder: Path, corpus: list[str]) -> None:
         tokenizer = self._train(corpus)
@@ -84,7 +85,7 @@ class TinyTokenizer:
             document["model"]["vocab"] = {token: index for index, token in enumerate(_SPECIAL_TOKENS + learned)}
 
         tokenizer = Tokenizer.from_str(json.dumps(document))
-        tokenizer.add_special_tokens(_SPECIAL_TOKENS)
+        tokenizer.add_special_tokens(_SPECIAL_TOKENS + (list(MEDIA_TOKENS.values()) if self.with_media else []))
         if self.style != "smollm":
             tokenizer.add_tokens([AddedToken(token, normalized=False) for token in _PLAIN_ADDED_TOKENS])
         return tokenizer
