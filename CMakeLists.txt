@@ -3,6 +3,7 @@ project(decisor VERSION 0.1.0 LANGUAGES C DESCRIPTION "Runs decision models on o
 include(GNUInstallDirs)
 
 option(DECISOR_HUB "Download models (needs libcurl's headers and OpenSSL)" ON)
+option(DECISOR_MEDIA "Read images and videos (needs libpng, libjpeg-turbo, libwebp and FFmpeg's headers)" ON)
 option(DECISOR_SERVER "Build `decisor serve` (needs libmicrohttpd, zstd and zlib)" ON)
 option(DECISOR_TESTS "Build the tests (needs cmocka)" OFF)
 option(DECISOR_FUZZ "Build the fuzz targets (needs Clang)" OFF)
@@ -47,6 +48,19 @@ if(DECISOR_HUB)
   target_compile_definitions(decisor_core PRIVATE DECISOR_WITH_HUB DECISOR_WITH_OPENSSL)
   target_include_directories(decisor_core SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
   target_link_libraries(decisor_core PUBLIC OpenSSL::Crypto ${CMAKE_DL_LIBS})
+endif()
+if(DECISOR_MEDIA)
+  # FFmpeg's libraries too are loaded late, when a video arrives.
+  find_package(PNG 1.6 REQUIRED)
+  find_package(JPEG REQUIRED)
+  find_library(WEBP_LIBRARY webp REQUIRED)
+  find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
+  find_path(WEBP_INCLUDE_DIR webp/demux.h REQUIRED)
+  find_path(FFMPEG_INCLUDE_DIR libavformat/avformat.h PATH_SUFFIXES ffmpeg REQUIRED)
+  target_compile_definitions(decisor_core PRIVATE DECISOR_WITH_MEDIA)
+  target_include_directories(decisor_core SYSTEM PRIVATE "${WEBP_INCLUDE_DIR}" "${FFMPEG_INCLUDE_DIR}")
+  target_link_libraries(decisor_core PUBLIC PNG::PNG JPEG::JPEG "${WEBP_DEMUX_LIBRARY}" "${WEBP_LIBRARY}"
+                                            ${CMAKE_DL_LIBS})
 endif()
 
 add_library(decisor SHARED)

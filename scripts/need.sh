@@ -29,6 +29,12 @@ for job in "$@"; do
         header microhttpd.h libmicrohttpd-dev
         header zstd.h libzstd-dev
         header zlib.h zlib1g-dev
+        header png.h libpng-dev
+        header jpeglib.h libjpeg-dev
+        header webp/demux.h libwebp-dev
+        header libavcodec/avcodec.h libavcodec-dev
+        header libavformat/avformat.h libavformat-dev
+        header libswscale/swscale.h libswscale-dev
         ;;
     test)
         header cmocka.h libcmocka-dev
@@ -52,6 +58,7 @@ for job in "$@"; do
         ;;
     conformance)
         program curl curl
+        program ffmpeg ffmpeg
         program chromium chromium
         program chromedriver chromium-driver
         module ensurepip python3-venv

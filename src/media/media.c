@@ -1,0 +1,56 @@
+#include "media/media.h"
+
+#include <stdio.h>
+
+#include "media/image.h"
+#include "media/video.h"
+
+static bool image_keep(Media *media, Picture picture, size_t max_pixels, Arena *arena, Error *error)
+{
+    Size size = size_for_image(picture.size, max_pixels);
+    MediaUnit *unit = arena_array(arena, MediaUnit, 1);
+    uint8_t *pixels = arena_allocate(arena, size_area(size), 3);
+    if (!unit || !pixels)
+        return fail_memory(error);
+    if (!picture_resize(picture, (Picture){size, pixels}, error))
+        return false;
+    *unit = (MediaUnit){.width = size.width, .height = size.height, .frames = {pixels, pixels}};
+    media_unit_seal(unit);
+    *media = (Media){.units = unit, .unit_count = 1};
+    return true;
+}
+
+bool media_read(Media *media, bool is_video, Text bytes, MediaOptions options, Arena *arena, const char **reason,
+                Error *error)
+{
+    Fault fault = {reason, error};
+    *media = (Media){.is_video = is_video};
+    if (is_video)
+        return video_read(media, bytes, options.max_pixels, arena, fault);
+    Picture picture = {0};
+    bool done = image_decode(&picture, bytes, fault) &&
+                picture_turn(&picture, options.upright ? image_orientation(bytes) : 1, error) &&
+                image_keep(media, picture, options.max_pixels, arena, error);
+    picture_free(&picture);
+    return done;
+}
+
+bool media_is_supported(bool is_video)
+{
+    (void)is_video;
+#ifdef DECISOR_WITH_MEDIA
+    return true;
+#else
+    return false;
+#endif
+}
+
+void media_unit_seal(MediaUnit *unit)
+{
+    size_t bytes = 3 * unit->width * unit->height;
+    Digest first = sha256_of(unit->frames[0], bytes);
+    Digest second = unit->frames[1] == unit->frames[0] ? first : sha256_of(unit->frames[1], bytes);
+    char summary[192];
+    int length = snprintf(summary, sizeof summary, "%zu %zu %s %s", unit->width, unit->height, first.hex, second.hex);
+    unit->digest = sha256_of(summary, (size_t)length);
+}

@@ -1,0 +1,25 @@
+/* Which frames of a video are looked at, and the times that the prompt gives them. */
+#include <math.h>
+
+#include "media/video.h"
+
+enum { SAMPLES_PER_SECOND = 2, MIN_SAMPLED_FRAMES = 4 };
+
+Sampling sampling_choose(size_t frame_count, double frames_per_second)
+{
+    size_t wanted = (size_t)((double)frame_count / frames_per_second * SAMPLES_PER_SECOND);
+    wanted = size_min(size_max(wanted, MIN_SAMPLED_FRAMES), MAX_SAMPLED_FRAMES);
+    Sampling sampling = {.count = size_min(wanted, frame_count)};
+    for (size_t k = 1; k < sampling.count; k++) {
+        double step = (double)(frame_count - 1) / (double)(sampling.count - 1);
+        sampling.indices[k] = (size_t)nearbyint((double)k * step);
+    }
+    return sampling;
+}
+
+double sampling_pair_seconds(const Sampling *sampling, size_t pair, double frames_per_second)
+{
+    double first = (double)sampling->indices[2 * pair];
+    double second = (double)sampling->indices[size_min(2 * pair + 1, sampling->count - 1)];
+    return (first / frames_per_second + second / frames_per_second) / 2;
+}

@@ -1,0 +1,26 @@
+/* A video to pairs of frames: the ones that the authors' runtime samples through OpenCV. */
+#ifndef DECISOR_MEDIA_VIDEO_H
+#define DECISOR_MEDIA_VIDEO_H
+
+#include "media/picture.h"
+
+enum { MAX_VIDEO_SECONDS = 300, MAX_SAMPLED_FRAMES = 32 };
+
+typedef struct {
+    size_t indices[MAX_SAMPLED_FRAMES]; /* of frames in the source, rising */
+    size_t count;
+} Sampling;
+
+/* Spreads about two frames a second over a source of at least one frame. */
+Sampling sampling_choose(size_t frame_count, double frames_per_second);
+
+/* The time of a pair. When the count is odd, the last frame is both halves of its pair. */
+double sampling_pair_seconds(const Sampling *sampling, size_t pair, double frames_per_second);
+
+/* FFmpeg's name for the demuxer of these bytes. Refuses any container that is not on our list, and one that is shorter
+ * than it says. */
+const char *container_identify(Text bytes, Fault fault);
+
+bool video_read(Media *media, Text bytes, size_t max_pixels, Arena *arena, Fault fault);
+
+#endif
