@@ -81,9 +81,9 @@ def test_text_that_would_be_garbled(decisor, tmp_path, content):
     assert_refused(decisor("ask", "-m", ATTENTION, "--state", f"@{tmp_path / 'state'}", *QUESTION, status=2), "UTF-")
 
 
-def test_the_state_from_standard_input(decisor):
+def test_the_state_from_standard_input_loses_only_its_last_line_break(decisor):
     piped = decisor("ask", "-m", ATTENTION, "--state", "-", *QUESTION, stdin="A lamp\0\n")
-    assert json.loads(piped.stdout) == ask(decisor, ATTENTION, {"state": "A lamp\0\n", "questions": {"q": NOUL}})
+    assert json.loads(piped.stdout) == ask(decisor, ATTENTION, {"state": "A lamp\0", "questions": {"q": NOUL}})
 
 
 @pytest.fixture
