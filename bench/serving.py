@@ -1,0 +1,240 @@
+"""Times `decisor serve` over loopback: what its cache saves, how a short request fares beside a long one, and what
+HTTP adds. The two sides of each comparison take turns, and every text is new unless the cache is what is measured.
+"""
+
+import argparse
+import bisect
+import contextlib
+import http.client
+import json
+import random
+import re
+import select
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import checkout
+from reference.json_files import JsonObject
+
+WORDS = ["the", "order", "parcel", "late", "driver", "gate", "refund", "customer", "called", "again", "was", "broken"]
+FIRST_QUESTION = "Is the parcel late?"
+NEW_QUESTION = "Is a refund due?"
+ENGINE_STAGES = ["tokenize", "queue", "forward", "post"]
+SHORTS_ALONE = 3  # before each long request, and again after it
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One request, in milliseconds."""
+
+    round_trip: float
+    engine: float
+    computed_tokens: int
+
+
+class Client:
+    """One kept-alive connection."""
+
+    def __init__(self, port: int) -> None:
+        self._connection = http.client.HTTPConnection("127.0.0.1", port)
+        self._connection.connect()
+        self._start = 0.0
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def send(self, request: JsonObject) -> None:
+        body = json.dumps(request | {"options": {"return_meta": True}}).encode()
+        self._start = time.perf_counter()
+        self._connection.request("POST", "/v1/systemone", body, {"Content-Type": "application/json"})
+
+    def has_reply(self, within_seconds: float = 0) -> bool:
+        return bool(select.select([self._connection.sock], [], [], within_seconds)[0])
+
+    def receive(self) -> Sample:
+        response = self._connection.getresponse()
+        body = response.read()
+        round_trip = (time.perf_counter() - self._start) * 1000
+        if response.status != 200:
+            sys.exit(f"the server answered {response.status}: {json.loads(body)['error']['message']}")
+        timings = dict(re.findall(r"(\w+);dur=([\d.]+)", response.headers["Server-Timing"]))
+        engine = sum(float(timings[stage]) for stage in ENGINE_STAGES)
+        return Sample(round_trip, engine, json.loads(body)["meta"]["x_computed_tokens"])
+
+    def ask(self, request: JsonObject) -> Sample:
+        self.send(request)
+        return self.receive()
+
+
+class Texts:
+    """States of one length in tokens. Each holds the same words in a new order, so that no cache has seen it."""
+
+    def __init__(self, arguments: argparse.Namespace, tokens: int, *, with_question: bool) -> None:
+        self._random = random.Random(tokens)
+        words = self._random.choices(WORDS, k=tokens)
+
+        def row_length(count: int) -> int:
+            command = [arguments.program, "tokens", "-m", arguments.model, "--request", "-"]
+            body = json.dumps(asking(join(words[:count]))).encode()
+            process = subprocess.run(command, input=body, capture_output=True, check=False)
+            # A row beyond the model's limit is refused as wrong input.
+            if process.returncode not in (0, 2):
+                sys.exit(process.stderr.decode(errors="replace"))
+            return len(json.loads(process.stdout)["rows"]["q"]["ids"]) if process.returncode == 0 else sys.maxsize
+
+        around = 0 if with_question else row_length(0)
+        count = bisect.bisect_right(range(tokens + 1), tokens + around, key=row_length) - 1
+        if count < len(WORDS) // 2:
+            sys.exit(f"{tokens} tokens leave too little room for a state that is new each time; ask for more")
+        self._words = words[:count]
+        self.tokens = row_length(count) - around
+
+    def fresh(self) -> str:
+        self._random.shuffle(self._words)
+        return join(self._words)
+
+
+def join(words: list[str]) -> str:
+    """A word is spelled differently at the start and at the end, so none of these stands there."""
+    return " ".join(["Note:", *words, "End."])
+
+
+def asking(state: str, instructions: str = FIRST_QUESTION) -> JsonObject:
+    return {"state": state, "questions": {"q": {"type": "noul", "instructions": instructions}}}
+
+
+@contextlib.contextmanager
+def serve(arguments: argparse.Namespace) -> Iterator[int]:
+    """Gives the port of a server that is ready."""
+    command = [arguments.program, "serve", "-m", arguments.model, "--port", "0", "--precision", arguments.precision]
+    command += ["--threads", str(arguments.threads)] if arguments.threads else []
+    command += ["--isa", arguments.isa] if arguments.isa else []
+    with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as process:
+        assert process.stderr
+        log = ""
+        while "decisor: ready" not in log:
+            line = process.stderr.readline()
+            if not line:
+                sys.exit(f"{log}the server did not start")
+            log += line
+        drain = threading.Thread(target=deque, args=(process.stderr, 0))
+        drain.start()
+        try:
+            yield int(re.findall(r"listening on http://127\.0\.0\.1:(\d+)", log)[0])
+        finally:
+            process.terminate()
+            drain.join()
+
+
+def print_times(name: str, milliseconds: list[float], note: str = "") -> None:
+    spread = f"({min(milliseconds):,.2f} to {max(milliseconds):,.2f}, n = {len(milliseconds)})"
+    print(f"  {name:26} {statistics.median(milliseconds):10,.2f} ms  {spread}  {note}".rstrip())
+
+
+def print_samples(name: str, samples: list[Sample]) -> float:
+    """Returns their median."""
+    milliseconds = [sample.round_trip for sample in samples]
+    tokens = statistics.median_low(sample.computed_tokens for sample in samples)
+    print_times(name, milliseconds, f"{tokens:,} tokens computed")
+    return statistics.median(milliseconds)
+
+
+def measure_cache(client: Client, states: Texts, rounds: int) -> None:
+    print(f"\nA new question about a cached state of {states.tokens:,} tokens")
+    firsts, seconds = [], []
+    for _ in range(rounds):
+        state = states.fresh()
+        firsts.append(client.ask(asking(state)))
+        seconds.append(client.ask(asking(state, NEW_QUESTION)))
+    ratio = print_samples("first question", firsts) / print_samples("new question", seconds)
+    ratios = [first.round_trip / second.round_trip for first, second in zip(firsts, seconds, strict=True)]
+    print(f"  speed-up: {ratio:.1f}x  ({min(ratios):.1f} to {max(ratios):.1f} by round)")
+
+
+def measure_slices(client: Client, other: Client, shorts: Texts, longs: Texts, rounds: int) -> None:
+    print(f"\nA request of {shorts.tokens:,} tokens that arrives during one of {longs.tokens:,}")
+    moments = random.Random(0)
+    alone: list[Sample] = []
+    during: list[Sample] = []
+    long_ones: list[Sample] = []
+    for _ in range(rounds):
+        alone += [client.ask(asking(shorts.fresh())) for _ in range(SHORTS_ALONE)]
+        # The pauses leave the long request most of the time, and spread the arrivals over all of its layers.
+        longest_pause = 8 * statistics.median(sample.round_trip for sample in alone) / 1000
+        other.send(asking(longs.fresh()))
+        while not other.has_reply(moments.uniform(0, longest_pause)):
+            during.append(client.ask(asking(shorts.fresh())))
+        long_ones.append(other.receive())
+        alone += [client.ask(asking(shorts.fresh())) for _ in range(SHORTS_ALONE)]
+    if not during:
+        sys.exit("the long requests ended before a short one arrived; raise --long-tokens")
+    usual = print_samples("alone", alone)
+    ratio = print_samples("during the long one", during) / usual
+    print_samples("the long one, interrupted", long_ones)
+    print(f"  slow-down: {ratio:.2f}x  ({max(sample.round_trip for sample in during) / usual:.2f}x at worst)")
+
+
+def measure_http(client: Client, shorts: Texts, count: int) -> None:
+    print(f"\nWhat HTTP adds to a request of {shorts.tokens:,} tokens, this Python client's own time included")
+    computed, remembered = [], []
+    for _ in range(count):
+        request = asking(shorts.fresh())
+        computed.append(client.ask(request))
+        remembered.append(client.ask(request))
+    print_times("round trip minus engine", [sample.round_trip - sample.engine for sample in computed])
+    print_samples("answered from memory", remembered)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-m", "--model", type=Path, required=True, help="a package's folder; see make_package.py")
+    parser.add_argument("--parts", nargs="+", choices=["cache", "slices", "http"], default=["cache", "slices", "http"])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--http-requests", type=int, default=50)
+    parser.add_argument("--state-tokens", type=int, default=2000)
+    parser.add_argument("--short-tokens", type=int, default=100)
+    parser.add_argument("--long-tokens", type=int, default=8000)
+    parser.add_argument("--precision", default="q8")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--isa")
+    parser.add_argument("--program", type=Path, default=checkout.BUILD / "decisor")
+    arguments = parser.parse_args()
+    if arguments.rounds < 1 or arguments.http_requests < 1:
+        parser.error("--rounds and --http-requests must be at least 1")
+    if not (arguments.model / "config.json").is_file():
+        parser.error(f"{arguments.model} holds no config.json; make a package with bench/make_package.py")
+    if not arguments.program.is_file():
+        parser.error(f"{arguments.program} does not exist; run `make`")
+    arguments.program = arguments.program.resolve()
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    with serve(arguments) as port:
+        print(f"{arguments.model.name} at {arguments.precision}; medians, with the range")
+        shorts = Texts(arguments, arguments.short_tokens, with_question=True)
+        with contextlib.closing(Client(port)) as client:
+            client.ask(asking(shorts.fresh()))
+        if "cache" in arguments.parts:
+            states = Texts(arguments, arguments.state_tokens, with_question=False)
+            with contextlib.closing(Client(port)) as client:
+                measure_cache(client, states, arguments.rounds)
+        if "slices" in arguments.parts:
+            longs = Texts(arguments, arguments.long_tokens, with_question=True)
+            with contextlib.closing(Client(port)) as client, contextlib.closing(Client(port)) as other:
+                measure_slices(client, other, shorts, longs, arguments.rounds)
+        if "http" in arguments.parts:
+            with contextlib.closing(Client(port)) as client:
+                measure_http(client, shorts, arguments.http_requests)
+
+
+if __name__ == "__main__":
+    main()
