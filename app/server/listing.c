@@ -25,7 +25,7 @@ static void card_write(Buffer *output, const Model *model)
     }
     if (package->identity)
         json_add_string(output, "model_sha256", package->identity);
-    if (model->family.kind->counts_state_once)
+    if (model->family.counts_state_once)
         json_add_string(output, "usage", "state_once");
     json_add_bool(output, "x_calibrated", model->family.kind->is_calibrated);
     buffer_printf(output,

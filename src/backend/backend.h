@@ -8,16 +8,22 @@
 
 typedef enum { PRECISION_F32, PRECISION_Q8 } Precision;
 
-/* What a token is to its row. A token with a role is read. Tokens of one role look alike from row to row, so q8
- * centres each role on its own mean. */
-typedef enum { ROLE_PLAIN, ROLE_OPTION_END, ROLE_ROW_END, ROLE_COUNT } Role;
+/* What a token is to its row. Tokens of one role look alike from row to row, so q8 centres each role on its own mean.
+ */
+typedef enum { ROLE_PLAIN, ROLE_OPTION_END, ROLE_ROW_END, ROLE_ROW_START, ROLE_MEDIA, ROLE_COUNT } Role;
 
-/* An id and a role. Rows share a token only where both agree. */
-typedef uint32_t Token;
+/* An id, a role, and TOKEN_OPEN. A media token has a hash of its picture and place in all other bits. Rows share a
+ * token only where all of that agrees. */
+typedef uint64_t Token;
 
-static inline Token token_with_role(uint32_t id, Role role)
+/* An open token attends to later ones, up to the first that is not open. That expresses every mask; and a row can only
+ * be shared or saved up to a token that is not open. */
+#define TOKEN_OPEN (UINT64_C(1) << 27)
+#define TOKEN_HASH_BITS (~(UINT64_C(0xF) << 24))
+
+static inline Token token_with_role(Token token, Role role)
 {
-    return id | (uint32_t)role << 24;
+    return token | (Token)role << 24;
 }
 
 static inline uint32_t token_id(Token token)
@@ -27,8 +33,26 @@ static inline uint32_t token_id(Token token)
 
 static inline Role token_role(Token token)
 {
-    return (Role)(token >> 24);
+    return (Role)(token >> 24 & 7);
 }
+
+static inline bool token_is_read(Token token)
+{
+    return token_role(token) == ROLE_OPTION_END || token_role(token) == ROLE_ROW_END;
+}
+
+/* Where a token of a row with media stands. */
+typedef struct {
+    uint32_t axes[3];       /* RoPE's positions: time, height and width */
+    const float *embedding; /* a media token's row of its picture */
+} Place;
+
+/* What the vision tower takes at a time. */
+typedef struct {
+    size_t width, height;     /* multiples of 32 */
+    const uint8_t *frames[2]; /* [height][width][RGB] */
+    float *rows;              /* the result: [width * height / 1024][hidden] */
+} Picture;
 
 /* All that later tokens need of a row's first `length` tokens, at one precision. The memory belongs to the caller, is
  * aligned to 64 bytes, starts zeroed, and has the size that prefix_bytes() gives. It holds no pointers. */
@@ -56,14 +80,23 @@ typedef struct {
 
 /* A prefix tree, flattened depth first. So a backend only ever needs the keys and values of one row: a branch
  * overwrites the positions from its start on, and finds its ancestors' below. */
-typedef struct {
+typedef struct Plan {
     const Token *tokens;
     size_t token_count;
     const Run *runs;
     size_t run_count;
     size_t slot_count;
     size_t longest_row;
-    size_t read_count; /* of tokens with a role */
+    size_t read_count;
+
+    const Place *places;     /* one per token; NULL when no row has media */
+    const Picture *pictures; /* that the pass computes first */
+    size_t picture_count;
+
+    /* Optional: the same rows, sharing open tokens too, for the backend's `causal_layers`.
+     * `sources` gives each of this plan's tokens' index in that one. */
+    const struct Plan *early;
+    const uint32_t *sources;
 } Plan;
 
 typedef struct Backend Backend;
@@ -75,6 +108,9 @@ struct Backend {
     /* With recurrent layers, a prefix can only be continued from its end; otherwise from any of its positions. */
     bool is_recurrent;
 
+    /* The leading layers that only look back, whatever the mask. */
+    size_t causal_layers;
+
     /* A pass allocates all that it needs when it begins, and is finished when it has taken all of its steps. Steps are
      * short, and those of different passes may be interleaved. A pass can be ended at any time.
      * `hidden` is [read_count][hidden], in plan order. It and the plan must outlive the pass. */
@@ -85,8 +121,8 @@ struct Backend {
     size_t (*prefix_bytes)(const Backend *backend, Precision precision, size_t length);
 
     /* q8 needs packed weights: one block without pointers, valid for one model, `isa` and `packer_version`.
-     * pack() fills zeroed memory from the statistics of `samples`. It also runs `lead`, whose one run saves a prefix:
-     * in FP32 arithmetic, but kept in the form that q8 passes take. */
+     * pack() fills zeroed memory from the statistics of `samples`. It also runs `lead`, if any, whose one run saves a
+     * prefix: in FP32 arithmetic, but kept in the form that q8 passes take. */
     unsigned packer_version;
     size_t (*packed_bytes)(Backend *backend);
     bool (*pack)(Backend *backend, const Plan *samples, const Plan *lead, char *packed, Progress progress,

@@ -62,6 +62,25 @@ void decisor_close(decisor_model *model)
     model_close(model);
 }
 
+static bool media_attach(const decisor_request *given, Request *request, Error *error)
+{
+    if (!argument_check(given->media || given->media_count == 0, "request->media", error))
+        return false;
+    const char *next = (const char *)given->media;
+    for (size_t i = 0; i < given->media_count; i++) {
+        decisor_media media;
+        if (!sized_struct_read(next, &media, sizeof media, "decisor_media", error) ||
+            !argument_check(media.data != NULL, "media->data", error))
+            return false;
+        if (media.kind != DECISOR_IMAGE && media.kind != DECISOR_VIDEO)
+            return fail(error, DECISOR_ERROR_ARGUMENT, "media->kind must be DECISOR_IMAGE or DECISOR_VIDEO");
+        if (!request_attach(request, media.kind == DECISOR_VIDEO, (Text){media.data, media.bytes}, error))
+            return false;
+        next += media.size;
+    }
+    return true;
+}
+
 static bool request_take(const Model *model, const decisor_request *given, Request *request, Error *error)
 {
     decisor_request complete;
@@ -69,7 +88,7 @@ static bool request_take(const Model *model, const decisor_request *given, Reque
            sized_struct_read(given, &complete, sizeof complete, "decisor_request", error) &&
            argument_check(complete.json != NULL, "request->json", error) &&
            request_parse(request, (Text){complete.json, complete.json_bytes}, error) &&
-           request_check_questions(request, error);
+           media_attach(&complete, request, error) && request_check_questions(request, error);
 }
 
 static bool call_prepare(Call *call, const decisor_request *request, Error *error)
@@ -168,17 +187,14 @@ static void rows_write(Buffer *output, const Request *request, const Prompts *pr
 decisor_status decisor_tokens(decisor_model *model, const decisor_request *request, char **rows, decisor_error *error)
 {
     Error found;
-    Request parsed = {0};
-    Prompts prompts;
+    Call call = {.model = model};
     Buffer text = {0};
-    bool ok = output_clear(rows, &found) && request_take(model, request, &parsed, &found) &&
-              family_encode(&model->family, &parsed,
-                            &(TokenBudget){model->package.row_limit, model->max_request_tokens, 0}, &prompts, &found) &&
-              request_check_questions(&parsed, &found);
+    bool ok = output_clear(rows, &found) && request_take(model, request, &call.request, &found) &&
+              job_prepare(&call.job, model, &call.request, 1, &found) && request_check_questions(&call.request, &found);
     if (ok)
-        rows_write(&text, &parsed, &prompts);
+        rows_write(&text, &call.request, call.job.prompts);
     ok = ok && buffer_take(&text, rows, &found);
-    request_free(&parsed);
+    call_clear(&call);
     return status_of(ok, &found, error);
 }
 

@@ -46,6 +46,10 @@ void model_describe(const Model *model, Buffer *output)
     json_add_count(output, "layers", package->backbone.layer_count);
     json_add_count(output, "hidden_size", package->backbone.hidden);
     json_add_count(output, "max_input_tokens", package->row_limit);
+    json_add_count(output, "validated_input_tokens", package->validated_limit);
+    json_add_key(output, "modalities");
+    buffer_printf(output, "[\"text\"%s%s]", model_reads(model, false) ? ",\"image\"" : "",
+                  model_reads(model, true) ? ",\"video\"" : "");
     if (model->backend)
         running_describe(model, output);
     files_describe(&package->files, output);

@@ -1,23 +1,66 @@
 #include "engine/job.h"
 
-static bool row_add(Job *job, Request *request, size_t index, const Prompts *prompts, Error *error)
+/* Fills in what a request's rows have in common. */
+static bool shared_make(Job *job, const Model *model, const Prompts *prompts, JobRow *common, Error *error)
 {
-    const Row *row = &prompts->rows[index];
-    size_t own_count = row->length - prompts->shared_count;
+    size_t count = prompts->shared_count;
+    Token *tokens = arena_array(&job->arena, Token, count);
+    PictureUse *uses = arena_array(&job->arena, PictureUse, prompts->unit_count);
+    Place *places = prompts->unit_count > 0 ? arena_array(&job->arena, Place, count) : NULL;
+    if (job->arena.failed)
+        return fail_memory(error);
+    tokens_from_ids(tokens, prompts->shared_ids, count);
+    if (places && !job_media_place(&job->media, model, prompts, tokens, places, uses, &job->arena, error))
+        return false;
+    Mask mask = model->package.mask;
+    for (size_t i = 0; mask != MASK_CAUSAL && i < count; i++)
+        if (i >= prompts->state_count || (mask == MASK_PREFIX_BIDIR && i + 1 < prompts->state_count))
+            tokens[i] |= TOKEN_OPEN;
+    common->tokens = (TokenRow){.shared = tokens, .shared_count = count, .shared_places = places};
+    common->closed_count = tokens_closed(tokens, count);
+    common->uses = uses;
+    common->use_count = prompts->unit_count;
+    return true;
+}
+
+static bool row_add(Job *job, Mask mask, JobRow common, const Row *row, Error *error)
+{
+    size_t shared_count = common.tokens.shared_count;
+    size_t own_count = row->length - shared_count;
     Token *own = arena_array(&job->arena, Token, own_count);
     if (!own)
         return fail_memory(error);
-    memcpy(own, row->own_ids, own_count * sizeof *own);
+    for (size_t i = 0; i < own_count; i++)
+        own[i] = row->own_ids[i] | (mask != MASK_CAUSAL && i + 1 < own_count ? TOKEN_OPEN : 0);
     for (size_t i = 0; i < row->read_count; i++) {
-        size_t at = row->read_at[i] - prompts->shared_count;
+        size_t at = row->read_at[i] - shared_count;
         if (at >= own_count || token_role(own[at]) != ROLE_PLAIN)
             return fail(error, DECISOR_ERROR_MODEL, "tokenizer.json cannot spell the model's own prompt");
         own[at] = token_with_role(own[at], i + 1 == row->read_count ? ROLE_ROW_END : ROLE_OPTION_END);
     }
-    job->rows[job->row_count++] = (JobRow){.tokens = {prompts->shared_ids, prompts->shared_count, own, row->length},
-                                           .read_count = row->read_count,
-                                           .request = request,
-                                           .question = &request->questions[index]};
+    common.tokens.own = own;
+    common.tokens.length = row->length;
+    common.row = row;
+    job->rows[job->row_count++] = common;
+    return true;
+}
+
+static bool rows_add(Job *job, const Model *model, Request *request, const Prompts *prompts, Error *error)
+{
+    JobRow common = {.request = request};
+    Mask mask = model->package.mask;
+    for (size_t i = 0; i < request->question_count; i++) {
+        if (prompts->rows[i].length == 0)
+            continue;
+        if ((!common.tokens.shared && !shared_make(job, model, prompts, &common, error)) ||
+            !row_add(job, mask, common, &prompts->rows[i], error))
+            return false;
+        if (!prompts->mirrors || prompts->mirrors[i].length == 0)
+            continue;
+        if (!row_add(job, mask, common, &prompts->mirrors[i], error))
+            return false;
+        job->rows[job->row_count - 1].original = &request->questions[i];
+    }
     return true;
 }
 
@@ -26,16 +69,16 @@ bool job_prepare_within(Job *job, const Model *model, Request *requests, size_t 
     size_t questions = 0;
     for (size_t i = 0; i < count; i++)
         questions += requests[i].question_count;
-    job->rows = arena_array(&job->arena, JobRow, questions);
-    if (!job->rows)
+    job->rows = arena_array(&job->arena, JobRow, questions << job->both_orders);
+    job->prompts = arena_array(&job->arena, Prompts, count);
+    if (!job->rows || !job->prompts)
         return fail_memory(error);
-    for (Request *request = requests; request < requests + count; request++) {
-        Prompts prompts;
-        if (!family_encode(&model->family, request, &budget, &prompts, error))
+    for (size_t i = 0; i < count; i++) {
+        const Media *media = NULL;
+        if (!job_media_decode(&job->media, model, &requests[i], &job->arena, &media, error) ||
+            !family_encode(&model->family, &requests[i], media, job->both_orders, &budget, &job->prompts[i], error) ||
+            !rows_add(job, model, &requests[i], &job->prompts[i], error))
             return false;
-        for (size_t i = 0; i < request->question_count; i++)
-            if (prompts.rows[i].length > 0 && !row_add(job, request, i, &prompts, error))
-                return false;
     }
     job->tokens = budget.spent_tokens;
     return true;
@@ -44,7 +87,38 @@ bool job_prepare_within(Job *job, const Model *model, Request *requests, size_t 
 bool job_prepare(Job *job, const Model *model, Request *requests, size_t count, Error *error)
 {
     TokenBudget budget = {model->package.row_limit, model->max_request_tokens, 0};
+    job->both_orders = model->averages_orders;
     return job_prepare_within(job, model, requests, count, budget, error);
+}
+
+void job_make_keys(Job *job)
+{
+    Digest parts[3] = {{""}, {""}, {""}};
+    for (JobRow *row = job->rows; row < job->rows + job->row_count; row++) {
+        const TokenRow *tokens = &row->tokens;
+        const Question *question = row->row->question;
+        if (row == job->rows || tokens->shared != row[-1].tokens.shared)
+            parts[0] = sha256_of(tokens->shared, tokens->shared_count * sizeof(Token));
+        parts[1] = sha256_of(tokens->own, (tokens->length - tokens->shared_count) * sizeof(Token));
+        /* A description can imitate further options, so the tokens alone do not say how they are read. */
+        parts[2] = (Digest){{(char)question->type, (char)question->option_count, (char)question->true_first}};
+        memcpy(parts[2].hex + 8, &row->row->temperature, sizeof row->row->temperature);
+        row->key = sha256_of(parts, sizeof parts);
+    }
+}
+
+void job_conclude(Job *job)
+{
+    for (const JobRow *row = job->rows; row < job->rows + job->row_count; row++) {
+        Question *question = row->original;
+        const Question *mirror = row->row->question;
+        if (!question || question->fault.message)
+            continue;
+        question->fault = mirror->fault;
+        for (size_t i = 0; i < question->option_count; i++)
+            question->probabilities[i] =
+                (question->probabilities[i] + mirror->probabilities[question->option_count - 1 - i]) / 2;
+    }
 }
 
 ResponseStyle job_response_style(const Job *job, const Model *model)

@@ -4,14 +4,17 @@
 
 #include <stdatomic.h>
 
-#include "engine/model.h"
+#include "engine/job_media.h"
 
 typedef struct {
     TokenRow tokens;
-    size_t read_count;
+    size_t closed_count; /* of the shared tokens, those that rows can have in common under the model's mask */
+    const PictureUse *uses;
+    size_t use_count;
     Request *request;
-    Question *question;
-    Digest key; /* of all that its answer depends on; set only when answers are cached */
+    const Row *row;
+    Question *original; /* when this row asks it with the options reversed; else NULL */
+    Digest key;         /* of all that its answer depends on; set only when answers are cached */
     bool is_answered;
 } JobRow;
 
@@ -27,9 +30,12 @@ struct Job {
 
     /* Set by job_prepare(). */
     Arena arena;
+    bool both_orders;
+    JobMedia media;
+    Prompts *prompts; /* one per request */
     JobRow *rows;
     size_t row_count;
-    size_t tokens; /* counting each state once */
+    size_t tokens; /* counting what a request's rows share once */
 
     /* The outcome. Faults of single questions, a passed deadline among them, are in the questions instead. */
     Error error;
@@ -49,6 +55,12 @@ struct Job {
 bool job_prepare(Job *job, const Model *model, Request *requests, size_t count, Error *error);
 bool job_prepare_within(Job *job, const Model *model, Request *requests, size_t count, TokenBudget budget,
                         Error *error);
+
+/* Sets each row's key. */
+void job_make_keys(Job *job);
+
+/* Once no more rows will be answered: averages the two orders of each question that was asked in both. */
+void job_conclude(Job *job);
 
 /* How the model's responses are written, with this finished job's timings. */
 ResponseStyle job_response_style(const Job *job, const Model *model);

@@ -17,6 +17,11 @@ const char *model_default_name(void)
     return chosen && *chosen ? chosen : "kai";
 }
 
+bool model_reads(const Model *model, bool is_video)
+{
+    return model->family.reads_media && model->package.backbone.tower && media_is_supported(is_video);
+}
+
 static bool snapshot_fetch(void *snapshot, const char *name, bool required, Error *error)
 {
     return hub_fetch(snapshot, name, required, error);
@@ -100,6 +105,9 @@ static Model *model_read(const char *name, const decisor_options *options, bool 
     model->confidence = strcmp(options->confidence, "entropy") == 0 ? CONFIDENCE_ENTROPY : CONFIDENCE_TYPESAFE;
     model->max_request_tokens = options->max_queue_tokens < SIZE_MAX ? (size_t)options->max_queue_tokens : SIZE_MAX;
     model->shares = !(options->flags & DECISOR_NO_SHARE);
+    model->averages_orders = options->flags & DECISOR_AVERAGE_ORDERS;
+    model->media_options = (MediaOptions){options->max_pixels < SIZE_MAX ? (size_t)options->max_pixels : SIZE_MAX,
+                                          options->flags & DECISOR_UPRIGHT};
     model->q8_gap = -1;
     PackageSource source;
     HubSnapshot *snapshot = NULL;
@@ -161,7 +169,6 @@ void model_close(Model *model)
     if (model->backend)
         model->backend->close(model->backend);
     pool_free(model->pool);
-    token_list_free(&model->lead.tokens);
     derived_free(&model->packed);
     derived_free(&model->tokenizer_tables);
     package_close(&model->package);

@@ -10,7 +10,8 @@
 /* What every q8 row starts from. Its first tokens carry huge activations and are attended to by all others, so they
  * are computed once, in FP32, and kept with the packed weights. */
 typedef struct {
-    TokenList tokens;
+    const Token *tokens;
+    size_t count;  /* 0 when the family has no lead */
     Prefix prefix; /* empty until the weights are packed */
 } Lead;
 
@@ -23,6 +24,8 @@ typedef struct decisor_model {
     Confidence confidence;
     size_t max_request_tokens;
     bool shares;
+    bool averages_orders;
+    MediaOptions media_options;
 
     /* With weights: */
     Pool *pool;
@@ -45,6 +48,7 @@ void model_close(Model *model);
 /* Loads or makes the packed weights and the lead, and sets `q8_gap`. */
 bool model_pack(Model *model, Progress progress, Error *error);
 
+bool model_reads(const Model *model, bool is_video);
 void model_describe(const Model *model, Buffer *output);
 const char *precision_name(Precision precision);
 

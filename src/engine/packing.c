@@ -19,7 +19,7 @@ enum { LEAD_OFFSET = 64 };
 static size_t weights_offset(const Model *model)
 {
     const Backend *backend = model->backend;
-    return LEAD_OFFSET + round_up(backend->prefix_bytes(backend, PRECISION_Q8, model->lead.tokens.count), 64);
+    return LEAD_OFFSET + round_up(backend->prefix_bytes(backend, PRECISION_Q8, model->lead.count), 64);
 }
 
 static size_t packed_bytes(const Model *model)
@@ -27,18 +27,41 @@ static size_t packed_bytes(const Model *model)
     return weights_offset(model) + model->backend->packed_bytes(model->backend);
 }
 
-/* The result must not depend on the user's options, so the samples know no limits and are always one plan. */
+static bool picture_attach(Job *job, Request *request, uint32_t seed, Error *error)
+{
+    size_t bytes = (size_t)3 * SAMPLE_SIDE * SAMPLE_SIDE;
+    MediaUnit *unit = arena_array(&job->arena, MediaUnit, 1);
+    uint8_t *pixels = arena_array(&job->arena, uint8_t, bytes);
+    if (!unit || !pixels)
+        return fail_memory(error);
+    sample_paint(pixels, seed);
+    *unit = (MediaUnit){.width = SAMPLE_SIDE, .height = SAMPLE_SIDE, .frames = {pixels, pixels}};
+    media_unit_seal(unit);
+    Text file = {(const char *)pixels, bytes};
+    return job_media_declare(&job->media, file, (Media){.units = unit, .unit_count = 1}, &job->arena, error) &&
+           request_attach(request, false, file, error);
+}
+
+/* The result must not depend on the user's options, so the samples know no limits and are always one plan. With a
+ * vision tower, the last two show a picture. */
 static bool samples_open(Samples *samples, const Model *model, const char *const texts[SAMPLE_COUNT],
                          Precision precision, Error *error)
 {
     *samples = (Samples){.round = {.model = model, .precision = precision}};
-    for (size_t i = 0; i < SAMPLE_COUNT; i++)
-        if (!request_parse(&samples->requests[i], text_of(texts[i]), error))
+    bool has_pictures = model->family.reads_media && model->package.backbone.tower;
+    for (uint32_t i = 0; i < SAMPLE_COUNT; i++) {
+        Request *request = &samples->requests[i];
+        uint32_t seed = i + (texts == fitting_samples ? 0 : 2 * SAMPLE_COUNT);
+        if (!request_parse(request, text_of(texts[i]), error) ||
+            (has_pictures && i + 2 >= SAMPLE_COUNT && !picture_attach(&samples->job, request, seed, error)))
             return false;
+        request->long_context = true;
+    }
     if (!job_prepare_within(&samples->job, model, samples->requests, SAMPLE_COUNT, (TokenBudget){SIZE_MAX, SIZE_MAX, 0},
                             error))
         return false;
-    round_add(&samples->round, &samples->job);
+    while (samples->job.next_row < samples->job.row_count && !samples->round.rows.failed)
+        round_add(&samples->round, &samples->job);
     return true;
 }
 
@@ -67,8 +90,8 @@ static double gap_between(const Job *exact, const Job *rounded)
 {
     double sum = 0;
     for (size_t i = 0; i < exact->row_count; i++) {
-        const Question *wanted = exact->rows[i].question;
-        const Question *found = rounded->rows[i].question;
+        const Question *wanted = exact->rows[i].row->question;
+        const Question *found = rounded->rows[i].row->question;
         double largest = wanted->fault.message || found->fault.message;
         for (size_t j = 0; largest < 1 && j < wanted->option_count; j++)
             largest = fmax(largest, fabs(wanted->probabilities[j] - found->probabilities[j]));
@@ -95,19 +118,16 @@ static bool gap_measure(const Model *model, double *gap, Progress progress, Erro
 static bool weights_pack(Model *model, char *packed, Progress progress, Error *error)
 {
     Lead *lead = &model->lead;
-    lead->prefix = (Prefix){lead->tokens.count, packed + LEAD_OFFSET};
-    Run run = {.count = lead->tokens.count,
-               .is_root = true,
-               .resume_slot = NO_SLOT,
-               .keep_slot = NO_SLOT,
-               .save = &lead->prefix};
+    lead->prefix = (Prefix){lead->count, packed + LEAD_OFFSET};
+    Run run = {
+        .count = lead->count, .is_root = true, .resume_slot = NO_SLOT, .keep_slot = NO_SLOT, .save = &lead->prefix};
     Plan plan = {
-        .tokens = lead->tokens.ids, .token_count = run.count, .runs = &run, .run_count = 1, .longest_row = run.count};
+        .tokens = lead->tokens, .token_count = run.count, .runs = &run, .run_count = 1, .longest_row = run.count};
     Samples samples;
     bool ok = samples_open(&samples, model, fitting_samples, PRECISION_Q8, error) &&
               round_plan(&samples.round, error) &&
-              model->backend->pack(model->backend, &samples.round.plan, &plan, packed + weights_offset(model), progress,
-                                   error);
+              model->backend->pack(model->backend, &samples.round.plan, lead->count > 0 ? &plan : NULL,
+                                   packed + weights_offset(model), progress, error);
     samples_close(&samples);
     return ok;
 }
@@ -135,7 +155,7 @@ static bool key_make(const Model *model, Digest *key, Error *error)
 {
     Buffer text = {0};
     buffer_printf(&text, "%s %s %u %s", files_digest(&model->package.files).hex, model->backend->isa,
-                  model->backend->packer_version, model->family.kind->lead);
+                  model->backend->packer_version, model->family.lead ? model->family.lead : "");
     for (size_t i = 0; i < SAMPLE_COUNT; i++)
         buffer_printf(&text, "%s%s", fitting_samples[i], checking_samples[i]);
     bool ok = buffer_check(&text, error);
@@ -144,14 +164,25 @@ static bool key_make(const Model *model, Digest *key, Error *error)
     return ok;
 }
 
+static bool lead_encode(Model *model, Error *error)
+{
+    TokenList ids = {0};
+    bool ok = tokenizer_encode(&model->family.tokenizer, text_of(model->family.lead), &ids, error) &&
+              (ids.count > 0 || fail(error, DECISOR_ERROR_MODEL, "tokenizer.json cannot spell the model's own prompt"));
+    Token *tokens = ok ? arena_array(&model->arena, Token, ids.count) : NULL;
+    if (tokens) {
+        tokens_from_ids(tokens, ids.ids, ids.count);
+        model->lead = (Lead){.tokens = tokens, .count = ids.count};
+    }
+    token_list_free(&ids);
+    return ok && (tokens || fail_memory(error));
+}
+
 bool model_pack(Model *model, Progress progress, Error *error)
 {
     Digest key;
-    if (!key_make(model, &key, error) ||
-        !tokenizer_encode(&model->family.tokenizer, text_of(model->family.kind->lead), &model->lead.tokens, error))
+    if (!key_make(model, &key, error) || (model->family.lead && !lead_encode(model, error)))
         return false;
-    if (model->lead.tokens.count == 0)
-        return fail(error, DECISOR_ERROR_MODEL, "tokenizer.json cannot spell the model's own prompt");
     if (!derived_load(&model->packed, "packed", key, model->pool) ||
         model->packed.content.length != packed_bytes(model)) {
         derived_free(&model->packed);
@@ -160,7 +191,7 @@ bool model_pack(Model *model, Progress progress, Error *error)
     }
     char *packed = (char *)model->packed.content.data;
     memcpy(&model->q8_gap, packed, sizeof model->q8_gap);
-    model->lead.prefix = (Prefix){model->lead.tokens.count, packed + LEAD_OFFSET};
+    model->lead.prefix = (Prefix){model->lead.count, packed + LEAD_OFFSET};
     model->backend->use_packed(model->backend, packed + weights_offset(model));
     return true;
 }

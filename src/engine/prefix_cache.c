@@ -21,7 +21,7 @@ static size_t entry_match(const PrefixEntry *entry, const Token *tokens, size_t 
     size_t length = 0;
     while (length < count && length < entry->prefix.length && entry->tokens[length] == tokens[length])
         length++;
-    return length;
+    return tokens_closed(tokens, length);
 }
 
 static size_t entry_usable(const PrefixCache *cache, const PrefixEntry *entry, size_t matched)

@@ -4,6 +4,9 @@ enum {
     /* Of one job in one pass, beyond its first row: it bounds a pass's memory, however many questions there are. */
     PASS_TOKENS = 4096,
 
+    /* Rows of a non-causal model share their early layers only within a pass, so they get a larger one. */
+    NONCAUSAL_PASS_TOKENS = 32768,
+
     /* Saving a prefix costs about as much as computing this many tokens. */
     WORTH_SAVING = 24,
 
@@ -27,28 +30,40 @@ static PrefixMatch origin_find(const Round *round, const TokenRow *row, bool *is
 {
     const Lead *lead = &round->model->lead;
     PrefixMatch match = {0};
-    if (round->prefixes)
-        match = prefix_cache_find(round->prefixes, row->shared, row->shared_count);
+    if (round->caches)
+        match = prefix_cache_find(&round->caches->prefixes, row->shared, row->shared_count);
     size_t length = round->precision == PRECISION_Q8 ? lead->prefix.length : 0;
     *is_cached = match.usable > length;
     if (*is_cached)
         return match;
     bool has_lead =
-        length > 0 && length <= row->shared_count && memcmp(row->shared, lead->tokens.ids, length * sizeof(Token)) == 0;
+        length > 0 && length <= row->shared_count && memcmp(row->shared, lead->tokens, length * sizeof(Token)) == 0;
     return (PrefixMatch){has_lead ? (Prefix *)&lead->prefix : NULL, has_lead ? length : 0, match.matched};
 }
 
 static size_t row_cost(const Round *round, const JobRow *row, const JobRow *previous)
 {
     if (round->model->shares && previous && previous->tokens.shared == row->tokens.shared)
-        return row->tokens.length - row->tokens.shared_count;
+        return row->tokens.length - row->closed_count;
     bool is_cached = false;
     return row->tokens.length - origin_find(round, &row->tokens, &is_cached).usable;
 }
 
+void round_recall(const Round *round, Job *job)
+{
+    if (!round->caches)
+        return;
+    job_make_keys(job);
+    for (JobRow *row = job->rows; row < job->rows + job->row_count; row++)
+        row->is_answered = memo_recall(&round->caches->answers, &row->key, row->row->question->probabilities);
+}
+
+/* A picture costs about as much in the tower as its tokens do afterwards. */
 size_t round_cost(const Round *round, const Job *job)
 {
     size_t cost = 0;
+    for (const JobPicture *picture = job->media.pictures; picture; picture = picture->next)
+        cost += picture->is_known ? 0 : picture->tokens;
     const JobRow *previous = NULL;
     for (const JobRow *row = job->rows + job->next_row; row < job->rows + job->row_count; row++) {
         if (!row->is_answered) {
@@ -61,13 +76,14 @@ size_t round_cost(const Round *round, const Job *job)
 
 void round_add(Round *round, Job *job)
 {
+    size_t limit = round->model->package.mask == MASK_NONCAUSAL ? NONCAUSAL_PASS_TOKENS : PASS_TOKENS;
     const JobRow *previous = NULL;
     for (size_t cost = 0; job->next_row < job->row_count; job->next_row++) {
         JobRow *row = &job->rows[job->next_row];
         if (row->is_answered)
             continue;
         cost += previous ? row_cost(round, row, previous) : 0;
-        if (cost > PASS_TOKENS)
+        if (cost > limit)
             break;
         buffer_append(&round->rows, &(RoundRow){job, row, NULL}, sizeof(RoundRow));
         if (round->rows.failed)
@@ -86,11 +102,13 @@ static void saves_reserve(Round *round, PlanRow *row, size_t matched)
 {
     const TokenRow *tokens = &row->tokens;
     size_t margin = round->model->backend->is_recurrent ? GROWTH_MARGIN : 0;
-    size_t end = tokens->shared_count - size_min(margin, tokens->shared_count);
+    size_t end = tokens_closed(tokens->shared, tokens->shared_count - size_min(margin, tokens->shared_count));
+    if (round->model->package.mask == MASK_PREFIX_BIDIR) /* such a state only ever serves whole */
+        end = tokens_closed(tokens->shared, tokens->shared_count);
     if (end >= row->start + WORTH_SAVING)
-        row->saves[0] = prefix_cache_reserve(round->prefixes, tokens->shared, end);
+        row->saves[0] = prefix_cache_reserve(&round->caches->prefixes, tokens->shared, end);
     if (margin > 0 && matched >= row->start + WORTH_SAVING && matched + WORTH_SAVING <= end)
-        row->saves[1] = prefix_cache_reserve(round->prefixes, tokens->shared, matched);
+        row->saves[1] = prefix_cache_reserve(&round->caches->prefixes, tokens->shared, matched);
 }
 
 /* Every prefix that is used is held before any room is made, which could evict it. */
@@ -105,14 +123,61 @@ static void origins_choose(Round *round, size_t *matched)
             origin = origin_find(round, tokens, &is_cached);
             rows[i].held = is_cached ? origin.prefix : NULL;
             if (is_cached)
-                prefix_cache_hold(round->prefixes, origin.prefix);
+                prefix_cache_hold(&round->caches->prefixes, origin.prefix);
         }
         matched[i] = origin.matched;
         round->plan_rows[i] = (PlanRow){.tokens = *tokens,
                                         .prefix = origin.prefix,
                                         .start = origin.usable,
-                                        .reads = arena_array(&round->arena, uint32_t, rows[i].row->read_count)};
+                                        .reads = arena_array(&round->arena, uint32_t, rows[i].row->row->read_count)};
     }
+}
+
+static size_t picture_bytes(const Round *round, const JobPicture *picture)
+{
+    return picture->tokens * round->model->package.backbone.hidden * sizeof(float);
+}
+
+/* The pictures that the plan's tokens need, and that neither an earlier pass nor the cache has. */
+static bool pictures_list(Round *round, Error *error)
+{
+    const RoundRow *rows = rows_of(round);
+    Picture *pictures = arena_array(&round->arena, Picture, rows[0].job->media.picture_count);
+    if (!pictures)
+        return fail_memory(error);
+    round->plan.pictures = pictures;
+    for (JobPicture *picture = rows[0].job->media.pictures; picture; picture = picture->next)
+        picture->is_listed = false;
+    for (size_t i = 0; i < round_row_count(round); i++) {
+        const JobRow *row = rows[i].row;
+        for (const PictureUse *use = row->uses; use < row->uses + row->use_count; use++) {
+            JobPicture *picture = use->picture;
+            if (picture->is_known || picture->is_listed || use->end <= round->plan_rows[i].start)
+                continue;
+            picture->is_known =
+                round->caches && memo_recall(&round->caches->pictures, &picture->digest, picture->picture.rows);
+            picture->is_listed = !picture->is_known;
+            if (picture->is_listed)
+                pictures[round->plan.picture_count++] = picture->picture;
+        }
+    }
+    return true;
+}
+
+static void pictures_keep(const Round *round, const Job *job)
+{
+    for (JobPicture *picture = job->media.pictures; picture; picture = picture->next) {
+        picture->is_known |= picture->is_listed;
+        if (picture->is_listed && round->caches)
+            memo_add(&round->caches->pictures, &picture->digest, picture->picture.rows, picture_bytes(round, picture));
+    }
+}
+
+static Sharing sharing_of(const Model *model)
+{
+    if (!model->shares)
+        return SHARE_NOTHING;
+    return model->package.mask == MASK_NONCAUSAL && model->backend->causal_layers > 0 ? SHARE_EARLY : SHARE_CLOSED;
 }
 
 bool round_plan(Round *round, Error *error)
@@ -123,12 +188,13 @@ bool round_plan(Round *round, Error *error)
     if (!matched || !round->plan_rows || round->rows.failed)
         return fail_memory(error);
     origins_choose(round, matched);
-    for (size_t i = 0; round->prefixes && !round->saves_nothing && i < count; i++)
+    for (size_t i = 0; round->caches && !round->saves_nothing && i < count; i++)
         if (i == 0 || round->plan_rows[i].tokens.shared != round->plan_rows[i - 1].tokens.shared)
             saves_reserve(round, &round->plan_rows[i], matched[i]);
     if (round->arena.failed)
         return fail_memory(error);
-    return plan_build(&round->plan, round->plan_rows, count, round->model->shares, &round->arena, error);
+    return plan_build(&round->plan, round->plan_rows, count, sharing_of(round->model), &round->arena, error) &&
+           (!round->plan.places || pictures_list(round, error));
 }
 
 bool round_begin(Round *round, Error *error)
@@ -149,10 +215,11 @@ static void row_answer(Round *round, JobRow *row, const PlanRow *planned)
     const float *hidden[MAX_OPTIONS + 1];
     for (size_t i = 0; i < planned->read_count; i++)
         hidden[i] = round->hidden + planned->reads[i] * round->model->package.backbone.hidden;
-    family_answer(&round->model->family, row->request, row->question, hidden, round->scratch);
+    family_answer(&round->model->family, row->request, row->row, hidden, round->scratch);
     row->is_answered = true;
-    if (round->answers && !row->question->fault.message)
-        answer_cache_add(round->answers, row);
+    const Question *question = row->row->question;
+    if (round->caches && !question->fault.message)
+        memo_add(&round->caches->answers, &row->key, question->probabilities, question->option_count * sizeof(double));
 }
 
 bool round_step(Round *round)
@@ -161,6 +228,8 @@ bool round_step(Round *round)
     if (round->done < 1)
         return false;
     const RoundRow *rows = rows_of(round);
+    if (round->plan.picture_count > 0)
+        pictures_keep(round, rows[0].job);
     for (size_t i = 0; i < round_row_count(round); i++) {
         if (!rows[i].job)
             continue;
@@ -191,12 +260,12 @@ void round_end(Round *round)
         if (row->job)
             row->job->round = NULL;
         if (row->held)
-            prefix_cache_release(round->prefixes, row->held, false);
+            prefix_cache_release(&round->caches->prefixes, row->held, false);
         for (size_t j = 0; round->plan_rows && j < ROW_SAVES; j++)
             if (round->plan_rows[i].saves[j])
-                prefix_cache_release(round->prefixes, round->plan_rows[i].saves[j], round->done == 1);
+                prefix_cache_release(&round->caches->prefixes, round->plan_rows[i].saves[j], round->done == 1);
     }
     buffer_free(&round->rows);
     arena_free(&round->arena);
-    *round = (Round){round->model, round->precision, round->prefixes, round->answers, .done = 0};
+    *round = (Round){round->model, round->precision, round->caches, .done = 0};
 }

@@ -2,7 +2,8 @@
 #ifndef DECISOR_ENGINE_ROUND_H
 #define DECISOR_ENGINE_ROUND_H
 
-#include "engine/answer_cache.h"
+#include "engine/job.h"
+#include "engine/memo.h"
 #include "engine/prefix_cache.h"
 
 typedef struct {
@@ -11,12 +12,18 @@ typedef struct {
     Prefix *held; /* in the cache, for this row and those after it of the same state */
 } RoundRow;
 
-/* Starts zeroed but for the first four fields. */
+/* What is kept from one request for the next. */
+typedef struct {
+    PrefixCache prefixes;
+    Memo answers;  /* by a row's key */
+    Memo pictures; /* the tower's rows, by the pixels' digest */
+} Caches;
+
+/* Starts zeroed but for the first three fields. */
 typedef struct Round {
     const Model *model;
     Precision precision;
-    PrefixCache *prefixes; /* or NULL */
-    AnswerCache *answers;  /* or NULL */
+    Caches *caches; /* or NULL */
 
     bool saves_nothing; /* in the prefix cache, this once */
     Buffer rows;        /* of RoundRow */
@@ -33,11 +40,15 @@ typedef struct Round {
 
 size_t round_row_count(const Round *round);
 
+/* Answers the job's rows that were answered before. */
+void round_recall(const Round *round, Job *job);
+
 /* About how many tokens the job's remaining rows would add to a round. */
 size_t round_cost(const Round *round, const Job *job);
 
 /* Takes the job's next rows: all of them, unless they would make the pass too large. If memory runs out, it is
- * round_plan() that fails. */
+ * round_plan() that fails. A job with media must be alone in its round, whose pass reads and writes the job's pictures.
+ */
 void round_add(Round *round, Job *job);
 
 /* Makes the plan alone; round_begin() does so too. */

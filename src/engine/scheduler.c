@@ -9,7 +9,7 @@
 
 #include "engine/round.h"
 
-enum { LANE_COUNT = 6, FIRST_LANE_TOKENS = 256, LEAST_ROUND_TOKENS = 512, ANSWERS_SHARE = 32 };
+enum { LANE_COUNT = 6, FIRST_LANE_TOKENS = 256, LEAST_ROUND_TOKENS = 512, ANSWERS_SHARE = 32, PICTURES_SHARE = 4 };
 
 typedef struct {
     Round round;
@@ -33,8 +33,7 @@ struct Scheduler {
     SchedulerStatus status;
     double awake_at; /* when the thread last looked at the queue, or 0 while it sleeps */
 
-    PrefixCache prefixes;
-    AnswerCache answers;
+    Caches caches;
     Lane lanes[LANE_COUNT];
 };
 
@@ -60,7 +59,9 @@ static size_t lane_tokens(size_t lane)
 
 static void status_publish(Scheduler *scheduler)
 {
-    scheduler->status.cache_bytes = scheduler->prefixes.used_bytes + scheduler->answers.used_bytes;
+    const Caches *caches = &scheduler->caches;
+    scheduler->status.cache_bytes =
+        caches->prefixes.used_bytes + caches->answers.used_bytes + caches->pictures.used_bytes;
 }
 
 static void job_finish(Scheduler *scheduler, Job *job)
@@ -77,6 +78,7 @@ static void job_finish(Scheduler *scheduler, Job *job)
     scheduler->status.queued_tokens -= job->tokens;
     status_publish(scheduler);
     pthread_mutex_unlock(&scheduler->lock);
+    job_conclude(job);
     job->finished_at = system_seconds();
     if (job->started_at == 0)
         job->started_at = job->finished_at;
@@ -88,7 +90,7 @@ static void job_expire(Job *job)
     for (JobRow *row = job->rows; row < job->rows + job->row_count; row++) {
         if (row->is_answered)
             continue;
-        question_refuse(row->request, row->question, (Fault){.code = "deadline_exceeded", .reason = "deadline"},
+        question_refuse(row->request, row->row->question, (Fault){.code = "deadline_exceeded", .reason = "deadline"},
                         "not answered within options.deadline_ms");
     }
 }
@@ -98,7 +100,7 @@ static bool job_review(Scheduler *scheduler, Job *job, bool is_stopping)
 {
     if (!job->is_admitted) {
         job->is_admitted = true;
-        answer_cache_fill(&scheduler->answers, job);
+        round_recall(&scheduler->lanes[0].round, job);
         size_t cost = round_cost(&scheduler->lanes[0].round, job);
         while (job->lane + 1 < LANE_COUNT && cost > lane_tokens(job->lane))
             job->lane++;
@@ -123,7 +125,7 @@ static bool round_gather(Scheduler *scheduler, size_t lane, Job *first, size_t b
         if (job->lane != lane)
             continue;
         cost += round_cost(round, job);
-        if (job != first && cost > budget)
+        if (job != first && (cost > budget || first->media.pictures || job->media.pictures))
             break;
         round_add(round, job);
         if (job->started_at == 0)
@@ -148,7 +150,7 @@ static void lane_start(Scheduler *scheduler, size_t index)
     if (round_gather(scheduler, index, first, size_max(lane_tokens(index), LEAST_ROUND_TOKENS), &error))
         return;
     /* Memory is short. A job only fails if it does not fit alone, with nothing cached. */
-    prefix_cache_clear(&scheduler->prefixes);
+    prefix_cache_clear(&scheduler->caches.prefixes);
     lane->round.saves_nothing = true;
     if (!round_gather(scheduler, index, first, 0, &error))
         first->error = error;
@@ -233,11 +235,23 @@ static void *scheduler_loop(void *context)
 
 static void scheduler_free(Scheduler *scheduler)
 {
-    prefix_cache_clear(&scheduler->prefixes);
-    answer_cache_free(&scheduler->answers);
+    prefix_cache_clear(&scheduler->caches.prefixes);
+    memo_free(&scheduler->caches.answers);
+    memo_free(&scheduler->caches.pictures);
     pthread_cond_destroy(&scheduler->wake);
     pthread_mutex_destroy(&scheduler->lock);
     free(scheduler);
+}
+
+/* A non-causal model has no prefixes to save. */
+static void caches_divide(Caches *caches, const Model *model, size_t bytes)
+{
+    caches->answers.budget_bytes = bytes / ANSWERS_SHARE;
+    size_t rest = bytes - caches->answers.budget_bytes;
+    if (model->package.backbone.tower)
+        caches->pictures.budget_bytes = model->package.mask == MASK_NONCAUSAL ? rest : bytes / PICTURES_SHARE;
+    caches->prefixes = (PrefixCache){
+        .backend = model->backend, .precision = model->precision, .budget_bytes = rest - caches->pictures.budget_bytes};
 }
 
 Scheduler *scheduler_start(const Model *model, const decisor_options *options, Error *error)
@@ -250,15 +264,10 @@ Scheduler *scheduler_start(const Model *model, const decisor_options *options, E
     size_t cache_bytes = size_min(options->cache_mb, SIZE_MAX >> 22) << 20;
     scheduler->max_jobs = options->max_queue;
     scheduler->max_tokens = model->max_request_tokens;
-    scheduler->answers.budget_bytes = cache_bytes / ANSWERS_SHARE;
-    scheduler->prefixes = (PrefixCache){.backend = model->backend,
-                                        .precision = model->precision,
-                                        .budget_bytes = cache_bytes - scheduler->answers.budget_bytes};
+    caches_divide(&scheduler->caches, model, cache_bytes);
     for (size_t i = 0; i < LANE_COUNT; i++)
-        scheduler->lanes[i].round = (Round){.model = model,
-                                            .precision = model->precision,
-                                            .prefixes = cache_bytes ? &scheduler->prefixes : NULL,
-                                            .answers = cache_bytes ? &scheduler->answers : NULL};
+        scheduler->lanes[i].round =
+            (Round){.model = model, .precision = model->precision, .caches = cache_bytes ? &scheduler->caches : NULL};
     pthread_mutex_init(&scheduler->lock, NULL);
     pthread_cond_init(&scheduler->wake, NULL);
     if (thread_start(&scheduler->thread, scheduler_loop, scheduler, error))

@@ -20,6 +20,7 @@ static bool decision2_open(Family *family, Error *error)
 {
     family->own = arena_array(&family->package->arena, Head, 1);
     family->scratch_floats = family->package->backbone.hidden + 4 * family->package->head_width;
+    family->lead = "Context";
     return family->own || fail_memory(error);
 }
 
@@ -31,7 +32,7 @@ static bool decision2_load_weights(Family *family, Error *error)
     size_t width = package->head_width;
     const struct {
         const char *name;
-        size_t shape[3];
+        size_t shape[TENSOR_MAX_RANK];
         const float **values;
     } tensors[] = {{"candidate_norm.weight", {hidden}, &head->option.norm_weight},
                    {"candidate_norm.bias", {hidden}, &head->option.norm_bias},
@@ -53,10 +54,13 @@ static bool decision2_load_weights(Family *family, Error *error)
                 package->head_file);
 }
 
-static void decision2_write_shared(Buffer *text, const Json *state, size_t *state_end)
+static void decision2_write_shared(const Family *family, Buffer *text, const Request *request, Text media,
+                                   size_t *state_end)
 {
+    (void)family;
+    (void)media;
     buffer_append_string(text, "Context:\n");
-    json_write_unquoted(text, state, JSON_CANONICAL);
+    json_write_unquoted(text, request->state, JSON_CANONICAL);
     *state_end = text->length;
     buffer_append_string(text, "\n\nTask");
 }
@@ -138,7 +142,7 @@ static double logit_of(const Head *head, const float *option, const float *row_e
     return (float)logit;
 }
 
-static double decision2_read_out(const Family *family, Question *question, const float *const *hidden, float *scratch)
+static void decision2_read_out(const Family *family, Question *question, const float *const *hidden, float *scratch)
 {
     const Package *package = family->package;
     const Head *head = family->own;
@@ -157,16 +161,19 @@ static double decision2_read_out(const Family *family, Question *question, const
         side_project(package, &head->option, hidden[place], normed, option);
         question->probabilities[option_shown(question, place)] = logit_of(head, option, row_end, width) + offset;
     }
-    double temperature = 1;
-    json_to_double(json_get(package->temperatures, question_type_name(question->type)), &temperature);
-    return temperature;
+}
+
+static const Json *decision2_temperature(const Family *family, const Question *question, size_t valid_questions)
+{
+    (void)valid_questions;
+    return json_get(family->package->temperatures, question_type_name(question->type));
 }
 
 const FamilyKind decision2_family = {.name = "decision2",
                                      .is_calibrated = true,
-                                     .lead = "Context",
                                      .open = decision2_open,
                                      .load_weights = decision2_load_weights,
                                      .write_shared = decision2_write_shared,
                                      .encode = decision2_encode,
-                                     .read_out = decision2_read_out};
+                                     .read_out = decision2_read_out,
+                                     .temperature = decision2_temperature};

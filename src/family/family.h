@@ -2,22 +2,35 @@
 #ifndef DECISOR_FAMILY_FAMILY_H
 #define DECISOR_FAMILY_FAMILY_H
 
+#include "media/media.h"
 #include "package/package.h"
 #include "protocol/request.h"
 #include "text/tokenizer.h"
 
 /* A question's tokens: the request's shared ones, then its own. A question with one option, or a fault, has none. */
 typedef struct {
+    Question *question;
     const uint32_t *own_ids;
     size_t length;           /* shared and own */
     const uint32_t *read_at; /* the positions whose hidden state the family reads, in order; the last is the row's */
     size_t read_count;
+    double temperature;
 } Row;
+
+/* An image or a pair of frames, and the position of its first pad token. */
+typedef struct {
+    const MediaUnit *unit;
+    size_t first;
+} PromptUnit;
 
 typedef struct {
     const uint32_t *shared_ids;
     size_t shared_count;
-    Row *rows; /* one per question */
+    size_t state_count; /* of the shared tokens, those of the state block; 0 unless the family counts it once */
+    PromptUnit *units;
+    size_t unit_count;
+    Row *rows;    /* one per question */
+    Row *mirrors; /* when both orders are asked: for each choice, the row with its options reversed */
 } Prompts;
 
 typedef struct Family Family;
@@ -26,24 +39,23 @@ typedef struct {
     const char *name;
     bool is_calibrated;
 
-    /* Every row starts with the tokens of this text, whatever its state. */
-    const char *lead;
-
     /* Sets up what prompts need, then what reading out needs. */
     bool (*open)(Family *family, Error *error);
     bool (*load_weights)(Family *family, Error *error);
 
     /* The prompt from its start to the end of the first word after the state. Both split patterns always cut after a
      * word, so this text can be tokenized once for all questions. `state_end` is the offset where the state ends. */
-    void (*write_shared)(Buffer *text, const Json *state, size_t *state_end);
-    bool counts_state_once;
+    void (*write_shared)(const Family *family, Buffer *text, const Request *request, Text media, size_t *state_end);
 
     /* Appends the rest of the row's ids, and the read positions before the last, counted within those ids. */
     bool (*encode)(const Family *family, const Question *question, TokenList *ids, TokenList *read_at, Error *error);
 
-    /* Fills the question's `probabilities` with logits, and returns their temperature. `hidden` has one row for each
-     * read position, and `scratch` has `scratch_floats`. */
-    double (*read_out)(const Family *family, Question *question, const float *const *hidden, float *scratch);
+    /* Fills the question's `probabilities` with logits. `hidden` has one row for each read position, and `scratch` has
+     * `scratch_floats`. */
+    void (*read_out)(const Family *family, Question *question, const float *const *hidden, float *scratch);
+
+    /* Optional, and it may return NULL: the temperature is then 1. */
+    const Json *(*temperature)(const Family *family, const Question *question, size_t valid_questions);
 } FamilyKind;
 
 struct Family {
@@ -52,25 +64,37 @@ struct Family {
     Tokenizer tokenizer;
     void *own; /* the kind's, in the package's arena */
     size_t scratch_floats;
+    const char *lead;       /* the text that every row starts with; NULL if its tokens attend to later ones */
+    bool counts_state_once; /* in a request's usage */
+    bool lists_questions;   /* ahead of the state */
+    bool reads_media;
+    uint32_t image_pad, video_pad;
 };
 
 extern const FamilyKind decision2_family;
+extern const FamilyKind decision3_family;
 extern const FamilyKind stock_family;
 
 bool family_open(Family *family, Package *package, Tokenizer tokenizer, Error *error);
 
 typedef struct {
-    size_t row_tokens;     /* a longer row becomes its question's fault */
-    size_t request_tokens; /* a longer request, counting its state once, is refused */
+    size_t row_tokens;     /* with long context; a longer row becomes its question's fault */
+    size_t request_tokens; /* a longer request, counting what its rows share once, is refused */
     size_t spent_tokens;   /* toward request_tokens; the requests of a batch add up */
 } TokenBudget;
 
-/* Makes the rows, in the request's arena, and counts its usage. A question with one option is answered here. */
-bool family_encode(const Family *family, Request *request, TokenBudget *budget, Prompts *prompts, Error *error);
+/* Makes the rows, in the request's arena, and counts its usage. `media` has an entry for each attachment. A question
+ * with one option is answered here. */
+bool family_encode(const Family *family, Request *request, const Media *media, bool both_orders, TokenBudget *budget,
+                   Prompts *prompts, Error *error);
 
-/* Sets the question's probabilities, or its fault when the model's output is not finite. */
-void family_answer(const Family *family, Request *request, Question *question, const float *const *hidden,
-                   float *scratch);
+/* Sets the probabilities of the row's question, or its fault when the model's output is not finite. */
+void family_answer(const Family *family, Request *request, const Row *row, const float *const *hidden, float *scratch);
+
+#define NO_TOKEN UINT32_MAX
+
+/* The id of `text`, or NO_TOKEN when it is not one token. */
+bool family_find_token(const Family *family, const char *text, uint32_t *id, Error *error);
 
 /* Appends the ids of the text in `buffer`, and empties it. */
 bool family_encode_buffer(const Family *family, Buffer *buffer, TokenList *ids, Error *error);

@@ -85,6 +85,21 @@ static bool rope_read(Backbone *backbone, const Json *config, Error *error)
     return positive_read(rope_field(config, "rope_theta"), "rope_theta", 10000, &backbone->rope_theta, error);
 }
 
+static bool sections_read(Backbone *backbone, const Json *config, Error *error)
+{
+    static const size_t usual[] = {11, 11, 10};
+    const Json *sections = rope_field(config, "mrope_section");
+    for (size_t axis = 0; axis < 3; axis++) {
+        uint64_t pairs = usual[axis];
+        if (sections && (sections->kind != JSON_ARRAY || sections->count != 3 ||
+                         !json_to_uint64(&sections->items[axis], &pairs) || pairs > MAX_HEAD_WIDTH))
+            return fail(error, DECISOR_ERROR_MODEL, "mrope_section must be three counts");
+        backbone->rope_sections[axis] = (size_t)pairs;
+    }
+    return !json_is(rope_field(config, "mrope_interleaved"), JSON_FALSE) ||
+           fail(error, DECISOR_ERROR_MODEL, "mrope_interleaved must be true");
+}
+
 static bool attention_read(Backbone *backbone, const Json *config, Error *error)
 {
     if (!size_read(config, "num_attention_heads", MAX_HEADS, &backbone->query_heads, error))
@@ -145,6 +160,57 @@ static bool layers_read(Backbone *backbone, const Json *config, Arena *arena, Er
         backbone->layers[i].mixer = attends ? MIXER_ATTENTION : MIXER_DELTA;
     }
     return true;
+}
+
+static bool size_expect(const Json *config, const char *field, size_t wanted, Error *error)
+{
+    size_t size = wanted;
+    return (size_read(config, field, MAX_WIDTH, &size, error) && size == wanted) ||
+           fail(error, DECISOR_ERROR_MODEL, "%s must be %zu", field, wanted);
+}
+
+static bool tower_read(Backbone *tower, const Json *config, size_t output_width, Error *error)
+{
+    size_t positions = 0;
+    if (!size_read(config, "depth", MAX_LAYERS, &tower->layer_count, error) ||
+        !size_read(config, "hidden_size", MAX_WIDTH / MERGED_PATCHES, &tower->hidden, error) ||
+        !size_read(config, "intermediate_size", MAX_WIDTH, &tower->intermediate, error) ||
+        !size_read(config, "num_heads", MAX_HEADS, &tower->query_heads, error) ||
+        !size_read(config, "num_position_embeddings", MAX_WIDTH, &positions, error) ||
+        !size_expect(config, "out_hidden_size", output_width, error) ||
+        !size_expect(config, "patch_size", PATCH_SIDE, error) || !size_expect(config, "in_channels", 3, error) ||
+        !size_expect(config, "temporal_patch_size", 2, error) || !size_expect(config, "spatial_merge_size", 2, error) ||
+        !positive_read(rope_field(config, "rope_theta"), "rope_theta", 10000, &tower->rope_theta, error))
+        return false;
+    tower->key_heads = tower->query_heads;
+    tower->head_width = tower->rotated_width = tower->hidden / tower->query_heads;
+    if (tower->hidden % (4 * tower->query_heads) != 0 || tower->head_width > MAX_HEAD_WIDTH)
+        return fail(error, DECISOR_ERROR_MODEL, "hidden_size over num_heads must be a multiple of 4, up to 1,024");
+    size_t *side = &tower->ends.position_side;
+    while (*side * *side < positions)
+        ++*side;
+    if (*side * *side != positions)
+        return fail(error, DECISOR_ERROR_MODEL, "num_position_embeddings must be a square");
+    const Json *activation = json_get(config, "hidden_act");
+    if (activation && !json_is_string(activation, "gelu_pytorch_tanh"))
+        return fail(error, DECISOR_ERROR_MODEL, "hidden_act must be gelu_pytorch_tanh");
+    return json_is_falsy(json_get(config, "deepstack_visual_indexes")) ||
+           fail(error, DECISOR_ERROR_MODEL, "deepstack_visual_indexes is not supported");
+}
+
+bool backbone_configure_tower(Backbone *backbone, const Json *config, Arena *arena, Error *error)
+{
+    const Json *vision = json_get(config, "vision_config");
+    if (backbone->architecture != ARCHITECTURE_QWEN3_5 || json_is_missing(vision))
+        return true;
+    Backbone *tower = backbone->tower = arena_array(arena, Backbone, 1);
+    if (!tower)
+        return fail_memory(error);
+    *tower = (Backbone){.architecture = ARCHITECTURE_TOWER, .norm_epsilon = 1e-6F};
+    if (!tower_read(tower, vision, backbone->hidden, error))
+        return fail_within(error, "vision_config");
+    tower->layers = arena_array(arena, LayerWeights, tower->layer_count);
+    return tower->layers ? sections_read(backbone, json_get(config, "text_config"), error) : fail_memory(error);
 }
 
 bool backbone_configure(Backbone *backbone, const Json *config, Arena *arena, Error *error)

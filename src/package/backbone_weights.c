@@ -12,7 +12,7 @@ typedef struct {
     bool failed;
 } Binder;
 
-static const Tensor *tensor_bind(Binder *binder, const char *name, const size_t shape[3])
+static const Tensor *tensor_bind(Binder *binder, const char *name, const size_t shape[TENSOR_MAX_RANK])
 {
     char full_name[160];
     (void)snprintf(full_name, sizeof full_name, "%s%s", binder->prefix, name);
@@ -24,7 +24,7 @@ static const Tensor *tensor_bind(Binder *binder, const char *name, const size_t 
 
 static const Tensor *matrix_bind(Binder *binder, const char *name, size_t outputs, size_t inputs)
 {
-    return tensor_bind(binder, name, (size_t[3]){outputs, inputs});
+    return tensor_bind(binder, name, SHAPE(outputs, inputs));
 }
 
 static float *values_copy(Binder *binder, const Tensor *tensor)
@@ -36,7 +36,7 @@ static float *values_copy(Binder *binder, const Tensor *tensor)
 
 static float *vector_bind(Binder *binder, const char *name, size_t width)
 {
-    return values_copy(binder, tensor_bind(binder, name, (size_t[3]){width}));
+    return values_copy(binder, tensor_bind(binder, name, SHAPE(width)));
 }
 
 static float *norm_bind(Binder *binder, const char *name, size_t width)
@@ -51,7 +51,7 @@ static float *norm_bind(Binder *binder, const char *name, size_t width)
 /* Stored as [channels][1][taps]; kernels want the channels adjacent. */
 static float *taps_bind(Binder *binder, const char *name, size_t channels)
 {
-    const Tensor *tensor = tensor_bind(binder, name, (size_t[3]){channels, 1, CONVOLUTION_TAPS});
+    const Tensor *tensor = tensor_bind(binder, name, SHAPE(channels, 1, CONVOLUTION_TAPS));
     const float *stored = values_copy(binder, tensor);
     float *taps = values_copy(binder, stored ? tensor : NULL);
     for (size_t i = 0; taps && i < channels * CONVOLUTION_TAPS; i++)
@@ -97,31 +97,103 @@ static void layer_bind(Binder *binder, LayerWeights *layer)
 {
     size_t hidden = binder->backbone->hidden;
     size_t intermediate = binder->backbone->intermediate;
-    layer->mixer_norm = norm_bind(binder, "input_layernorm.weight", hidden);
+    layer->mixer_norm.weights = norm_bind(binder, "input_layernorm.weight", hidden);
     if (layer->mixer == MIXER_ATTENTION)
         attention_bind(binder, layer);
     else
         delta_bind(binder, layer);
-    layer->mlp_norm = norm_bind(binder, "post_attention_layernorm.weight", hidden);
+    layer->mlp_norm.weights = norm_bind(binder, "post_attention_layernorm.weight", hidden);
     layer->gate = matrix_bind(binder, "mlp.gate_proj.weight", intermediate, hidden);
     layer->up = matrix_bind(binder, "mlp.up_proj.weight", intermediate, hidden);
     layer->down = matrix_bind(binder, "mlp.down_proj.weight", hidden, intermediate);
 }
 
-static const char *prefix_find(const TensorSet *tensors)
+static Norm layer_norm_bind(Binder *binder, const char *weights, const char *biases)
 {
-    static const char *const prefixes[] = {"model.language_model.", "language_model.", "model."};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        for (size_t j = 0; j < tensors->count; j++)
-            if (strncmp(tensors->tensors[j].name, prefixes[i], strlen(prefixes[i])) == 0)
-                return prefixes[i];
+    Norm norm = {vector_bind(binder, weights, binder->backbone->hidden), NULL};
+    norm.biases = vector_bind(binder, biases, binder->backbone->hidden);
+    return norm;
+}
+
+/* Rows `first` to `first + outputs` of a tensor, as a matrix of their own with its part of the bias. */
+static const Tensor *view_make(Binder *binder, const Tensor *tensor, const float *bias, size_t first, size_t outputs)
+{
+    Tensor *view = binder->failed ? NULL : arena_array(binder->arena, Tensor, 1);
+    if (!view) {
+        binder->failed = binder->failed || !fail_memory(binder->error);
+        return NULL;
+    }
+    size_t row_bytes = tensor->bytes / tensor->shape[0];
+    *view = *tensor;
+    view->rank = 2;
+    view->shape[0] = outputs;
+    view->shape[1] = tensor->elements / tensor->shape[0];
+    view->elements = outputs * view->shape[1];
+    view->data += first * row_bytes;
+    view->bytes = outputs * row_bytes;
+    view->bias = bias + first;
+    return view;
+}
+
+/* `name`.weight with `name`.bias. */
+static const Tensor *linear_bind(Binder *binder, const char *name, const size_t shape[TENSOR_MAX_RANK])
+{
+    char member[64];
+    (void)snprintf(member, sizeof member, "%s.weight", name);
+    const Tensor *tensor = tensor_bind(binder, member, shape);
+    (void)snprintf(member, sizeof member, "%s.bias", name);
+    return view_make(binder, tensor, vector_bind(binder, member, shape[0]), 0, shape[0]);
+}
+
+static void tower_layer_bind(Binder *binder, LayerWeights *layer)
+{
+    size_t hidden = binder->backbone->hidden;
+    size_t intermediate = binder->backbone->intermediate;
+    layer->mixer_norm = layer_norm_bind(binder, "norm1.weight", "norm1.bias");
+    const Tensor *fused = linear_bind(binder, "attn.qkv", SHAPE(3 * hidden, hidden));
+    const float *bias = fused ? fused->bias : NULL;
+    layer->attention.query = view_make(binder, fused, bias, 0, hidden);
+    layer->attention.key = view_make(binder, fused, bias, hidden, hidden);
+    layer->attention.value = view_make(binder, fused, bias, 2 * hidden, hidden);
+    layer->mixer_output = linear_bind(binder, "attn.proj", SHAPE(hidden, hidden));
+    layer->mlp_norm = layer_norm_bind(binder, "norm2.weight", "norm2.bias");
+    layer->up = linear_bind(binder, "mlp.linear_fc1", SHAPE(intermediate, hidden));
+    layer->down = linear_bind(binder, "mlp.linear_fc2", SHAPE(hidden, intermediate));
+}
+
+static void tower_bind(Binder *binder, const char *prefix, size_t output_width)
+{
+    Backbone *tower = binder->backbone;
+    TowerEnds *ends = &tower->ends;
+    size_t merged = MERGED_PATCHES * tower->hidden;
+    (void)snprintf(binder->prefix, sizeof binder->prefix, "%s", prefix);
+    ends->patches = linear_bind(binder, "patch_embed.proj", SHAPE(tower->hidden, 3, 2, PATCH_SIDE, PATCH_SIDE));
+    ends->positions = values_copy(
+        binder, matrix_bind(binder, "pos_embed.weight", ends->position_side * ends->position_side, tower->hidden));
+    ends->merger_norm = layer_norm_bind(binder, "merger.norm.weight", "merger.norm.bias");
+    ends->merger_in = linear_bind(binder, "merger.linear_fc1", SHAPE(merged, merged));
+    ends->merger_out = linear_bind(binder, "merger.linear_fc2", SHAPE(output_width, merged));
+    for (size_t i = 0; i < tower->layer_count; i++) {
+        (void)snprintf(binder->prefix, sizeof binder->prefix, "%sblocks.%zu.", prefix, i);
+        tower_layer_bind(binder, &tower->layers[i]);
+    }
+}
+
+/* The first of `prefixes` that some tensor has; the list ends with "". */
+static const char *prefix_find(const TensorSet *tensors, const char *const *prefixes)
+{
+    for (; **prefixes; prefixes++)
+        for (size_t i = 0; i < tensors->count; i++)
+            if (strncmp(tensors->tensors[i].name, *prefixes, strlen(*prefixes)) == 0)
+                return *prefixes;
     return "";
 }
 
 bool backbone_bind(Backbone *backbone, const TensorSet *tensors, Arena *arena, Error *error)
 {
     Binder binder = {.backbone = backbone, .tensors = tensors, .arena = arena, .error = error};
-    const char *prefix = prefix_find(tensors);
+    const char *prefix =
+        prefix_find(tensors, (const char *[]){"model.language_model.", "language_model.", "model.", ""});
     (void)snprintf(binder.prefix, sizeof binder.prefix, "%s", prefix);
     backbone->embeddings = matrix_bind(&binder, "embed_tokens.weight", backbone->vocabulary, backbone->hidden);
     backbone->final_norm = norm_bind(&binder, "norm.weight", backbone->hidden);
@@ -129,5 +201,9 @@ bool backbone_bind(Backbone *backbone, const TensorSet *tensors, Arena *arena, E
         (void)snprintf(binder.prefix, sizeof binder.prefix, "%slayers.%zu.", prefix, i);
         layer_bind(&binder, &backbone->layers[i]);
     }
+    prefix = prefix_find(tensors, (const char *[]){"model.visual.", "visual.", ""});
+    binder.backbone = backbone->tower = *prefix ? backbone->tower : NULL;
+    if (backbone->tower)
+        tower_bind(&binder, prefix, backbone->hidden);
     return !binder.failed;
 }

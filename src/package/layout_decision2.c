@@ -1,35 +1,12 @@
 /* A Decision 2.0 package: config.json marks it, and MODEL_MANIFEST.json lists its files, identity and limits. */
 #include <stdlib.h>
 
-#include "base/decimal.h"
-#include "package/package.h"
-
-static const char manifest_name[] = "MODEL_MANIFEST.json";
-static const char settings_name[] = "decision_config.json";
-
-static bool field_expect(const Json *object, const char *file, const char *field, const char *wanted, Error *error)
-{
-    const Json *value = json_get(object, field);
-    return json_is_string(value, wanted) || fail(error, DECISOR_ERROR_MODEL, "%s: %s is \"%s\", but must be \"%s\"",
-                                                 file, field, json_text(value).data, wanted);
-}
-
-static bool field_expect_if_present(const Json *object, const char *file, const char *field, const char *wanted,
-                                    Error *error)
-{
-    return json_is_missing(json_get(object, field)) || field_expect(object, file, field, wanted, error);
-}
-
-static bool integer_equals(const Json *value, uint64_t wanted)
-{
-    uint64_t number = 0;
-    return json_to_uint64(value, &number) && number == wanted;
-}
+#include "package/layout.h"
 
 static bool name_is_in_identity(const char *name)
 {
     static const char *const roots[] = {
-        settings_name,       "decision_head.safetensors", "tokenizer.json", "tokenizer_config.json",
+        SETTINGS_NAME,       "decision_head.safetensors", "tokenizer.json", "tokenizer_config.json",
         "added_tokens.json", "special_tokens_map.json",   "vocab.json",     "merges.txt",
         "tokenizer.model",   "chat_template.jinja"};
     static const char *const endings[] = {".json", ".safetensors", ".bin", ".model", ".txt"};
@@ -43,52 +20,26 @@ static bool name_is_in_identity(const char *name)
     return false;
 }
 
-/* The identity is a hash of the manifest's own hashes, so files that inference does not need may be absent. */
-static bool identity_check(Package *package, Error *error)
+static bool inventory_read(Package *package, Error *error)
 {
-    const Json *listed = package->files.listed;
-    JsonMember *members = arena_array(&package->arena, JsonMember, listed->count);
-    if (!members)
-        return fail_memory(error);
-    Json map = {JSON_OBJECT, 0, .members = members};
-    for (size_t i = 0; i < listed->count; i++)
-        if (name_is_in_identity(listed->members[i].key.data))
-            members[map.count++] = listed->members[i];
-    Buffer text = {0};
-    json_write(&text, &map, JSON_CANONICAL);
-    const Json *identity = json_get(package->manifest, "identity");
-    bool ok = buffer_check(&text, error) &&
-              field_expect(identity, manifest_name, "model_sha256", sha256_of(text.data, text.length).hex, error);
-    buffer_free(&text);
-    package->identity = json_string(json_get(identity, "model_sha256"));
-    return ok;
-}
-
-static bool manifest_read(Package *package, const Json *pointer, Error *error)
-{
-    PackageFiles *files = &package->files;
-    const char *pin = files->source.manifest_sha256;
-    if (pin && !files_expect(files, manifest_name, pin, "the pinned revision's", error))
+    if (!manifest_read(package, "dev2-package-manifest/1", error))
         return false;
-    const Json *manifest = package->manifest = files_read_json(files, manifest_name, error);
-    if (!manifest || !field_expect(manifest, manifest_name, "schema", "dev2-package-manifest/1", error) ||
-        !files_adopt_manifest(files, manifest_name, json_get(manifest, "files_sha256"), error))
-        return false;
+    const Json *manifest = package->manifest;
     if (json_is_string(json_get(manifest, "profile"), "qwen-adapter"))
         return fail(error, DECISOR_ERROR_MODEL, "%s: LoRA packages (profile qwen-adapter) are not supported",
-                    manifest_name);
+                    MANIFEST_NAME);
     if (!json_is_falsy(json_get(manifest, "storage")))
-        return fail(error, DECISOR_ERROR_MODEL, "%s: compressed storage is not supported", manifest_name);
-    package->name = json_string(json_get(manifest, "model_name"));
-    if (!package->name || !*package->name)
-        return fail(error, DECISOR_ERROR_MODEL, "%s: model_name is missing", manifest_name);
+        return fail(error, DECISOR_ERROR_MODEL, "%s: compressed storage is not supported", MANIFEST_NAME);
     uint64_t limit = 0;
     if (!json_to_uint64(json_get(manifest, "max_input_tokens"), &limit) || limit < 16 || limit > 1 << 24)
         return fail(error, DECISOR_ERROR_MODEL, "%s: max_input_tokens must be an integer from 16 to 16,777,216",
-                    manifest_name);
-    package->row_limit = (size_t)limit;
-    return field_expect(manifest, manifest_name, "profile", "qwen-full", error) &&
-           field_expect(pointer, "config.json", "model_name", package->name, error) && identity_check(package, error);
+                    MANIFEST_NAME);
+    package->row_limit = package->validated_limit = (size_t)limit;
+    Json hashes;
+    return field_expect(manifest, MANIFEST_NAME, "profile", "qwen-full", error) &&
+           field_expect(package->config, "config.json", "model_name", package->name, error) &&
+           manifest_select(package, name_is_in_identity, &hashes, error) &&
+           manifest_check_identity(package, &hashes, false, error);
 }
 
 static bool settings_read(Package *package, Error *error)
@@ -106,20 +57,20 @@ static bool settings_read(Package *package, Error *error)
         return fail(error, DECISOR_ERROR_MODEL, "backbone/config.json: Decision 2.0 has no such architecture as %s",
                     package->backbone.architecture_name);
 
-    const Json *settings = files_read_json(&package->files, settings_name, error);
-    if (!settings || !field_expect(settings, settings_name, "architecture", architecture, error) ||
-        !field_expect(settings, settings_name, "prompt_version", "decision2-segmented-options-global-query-v1",
+    const Json *settings = files_read_json(&package->files, SETTINGS_NAME, error);
+    if (!settings || !field_expect(settings, SETTINGS_NAME, "architecture", architecture, error) ||
+        !field_expect(settings, SETTINGS_NAME, "prompt_version", "decision2-segmented-options-global-query-v1",
                       error) ||
-        !field_expect_if_present(settings, settings_name, "head_variant", "shared", error) ||
-        !field_expect_if_present(settings, settings_name, "checkpoint_format", "full", error))
+        !field_expect_if_present(settings, SETTINGS_NAME, "head_variant", "shared", error) ||
+        !field_expect_if_present(settings, SETTINGS_NAME, "checkpoint_format", "full", error))
         return false;
     if (!json_is_missing(json_get(settings, "dec_residual")))
-        return fail(error, DECISOR_ERROR_MODEL, "%s: dec_residual is not supported", settings_name);
+        return fail(error, DECISOR_ERROR_MODEL, "%s: dec_residual is not supported", SETTINGS_NAME);
     if (json_is_string(json_get(settings, "readout"), "label_token"))
-        return fail(error, DECISOR_ERROR_MODEL, "%s: readout label_token is not supported", settings_name);
+        return fail(error, DECISOR_ERROR_MODEL, "%s: readout label_token is not supported", SETTINGS_NAME);
     uint64_t width = 0;
     if (!json_to_uint64(json_get(settings, "head_dim"), &width) || width < 1 || width > 1 << 16)
-        return fail(error, DECISOR_ERROR_MODEL, "%s: head_dim must be an integer from 1 to 65,536", settings_name);
+        return fail(error, DECISOR_ERROR_MODEL, "%s: head_dim must be an integer from 1 to 65,536", SETTINGS_NAME);
     package->head_width = (size_t)width;
     return true;
 }
@@ -129,7 +80,7 @@ static const Json *fitted_file_read(Package *package, const char *entry, const c
 {
     *name = json_string(json_get(json_get(package->manifest, entry), "file"));
     if (!*name) {
-        error_set(error, DECISOR_ERROR_MODEL, "%s: %s names no file", manifest_name, entry);
+        error_set(error, DECISOR_ERROR_MODEL, "%s: %s names no file", MANIFEST_NAME, entry);
         return NULL;
     }
     const Json *content = files_read_json(&package->files, *name, error);
@@ -162,7 +113,7 @@ static bool offsets_read(Package *package, Error *error)
     const char *name = NULL;
     const Json *content = fitted_file_read(package, "score_bias", &name, error);
     if (!content || !field_expect(content, name, "format", "dev2-score-bias-v1", error) ||
-        !files_expect(&package->files, name, json_text(json_get(entry, "sha256")).data, manifest_name, error))
+        !files_expect(&package->files, name, json_text(json_get(entry, "sha256")).data, MANIFEST_NAME, error))
         return false;
     const Json *offsets = package->score_offsets = json_get(content, "offsets");
     const Json *listed = json_get(entry, "offsets");
@@ -173,7 +124,7 @@ static bool offsets_read(Package *package, Error *error)
         valid = offsets_are_valid(&offsets->members[i], json_get_text(listed, offsets->members[i].key));
     return valid ||
            fail(error, DECISOR_ERROR_MODEL, "%s: offsets must map level counts to that many numbers, the same as in %s",
-                name, manifest_name);
+                name, MANIFEST_NAME);
 }
 
 static bool temperatures_read(Package *package, Error *error)
@@ -198,8 +149,9 @@ static bool temperatures_read(Package *package, Error *error)
            fail(error, DECISOR_ERROR_MODEL, "%s: inference.max_length differs from the model's row limit", name);
 }
 
-bool decision2_layout_read(Package *package, const Json *pointer, Error *error)
+bool decision2_layout_read(Package *package, Error *error)
 {
+    const Json *pointer = package->config;
     package->kind = PACKAGE_DECISION2;
     package->backbone_folder = "backbone/";
     package->head_file = "decision_head.safetensors";
@@ -207,22 +159,16 @@ bool decision2_layout_read(Package *package, const Json *pointer, Error *error)
         return fail(error, DECISOR_ERROR_MODEL, "config.json: format_version must be 2");
     return field_expect(pointer, "config.json", "decision_format", "vllm-sr-decision", error) &&
            field_expect(pointer, "config.json", "package_schema", "dev2-package/1", error) &&
-           manifest_read(package, pointer, error) && settings_read(package, error) && offsets_read(package, error) &&
+           inventory_read(package, error) && settings_read(package, error) && offsets_read(package, error) &&
            temperatures_read(package, error);
-}
-
-static bool count_expect(const Json *counts, const char *field, uint64_t found, Error *error)
-{
-    return integer_equals(json_get(counts, field), found) ||
-           fail(error, DECISOR_ERROR_MODEL, "%s: the parameter count \"%s\" differs from the %s in the weights",
-                manifest_name, field, count_text(found).text);
 }
 
 bool decision2_counts_check(const Package *package, Error *error)
 {
     const Json *parameters = json_get(package->manifest, "parameters");
     uint64_t head = tensor_set_elements(&package->head_tensors);
-    return count_expect(json_get(parameters, "packaged"), "backbone", tensor_set_elements(&package->tensors), error) &&
-           count_expect(json_get(parameters, "packaged"), "head", head, error) &&
-           count_expect(parameters, "loaded", package_parameters(package), error);
+    return manifest_expect_count(json_get(parameters, "packaged"), "backbone", tensor_set_elements(&package->tensors),
+                                 error) &&
+           manifest_expect_count(json_get(parameters, "packaged"), "head", head, error) &&
+           manifest_expect_count(parameters, "loaded", package_parameters(package), error);
 }

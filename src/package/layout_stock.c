@@ -1,8 +1,5 @@
 /* An ordinary Transformers checkpoint: config.json, a tokenizer with a chat template, and safetensors weights. */
-#include <stdlib.h>
-
-#include "base/utf8.h"
-#include "package/package.h"
+#include "package/layout.h"
 
 /* The template is only searched for markers, never run. */
 static bool template_read(Package *package, Error *error)
@@ -32,39 +29,12 @@ static bool template_read(Package *package, Error *error)
                 "the chat template is missing or has no <|im_start|>; a stock model must be a ChatML instruct model");
 }
 
-/* The hub id, which a folder in the hub's cache spells in its path; otherwise the folder's own name. */
-static char *name_derive(const char *folder, Arena *arena)
-{
-    static const char marker[] = "/models--";
-    Path real;
-    const char *path = realpath(folder, real.text) ? real.text : folder;
-    const char *owner = strstr(path, marker);
-    const char *end = owner ? strstr(owner, "/snapshots/") : NULL;
-    const char *slash = strrchr(path, '/');
-    Text text = text_of(slash ? slash + 1 : path);
-    if (end)
-        text = (Text){owner + strlen(marker), (size_t)(end - owner) - strlen(marker)};
-    text.length = utf8_valid_length(text.data, text.length);
-    char *name = arena_copy(arena, text.length ? text : text_of("model"));
-    char *dashes = name && end ? strstr(name, "--") : NULL;
-    if (dashes) {
-        dashes[0] = '/';
-        memmove(dashes + 1, dashes + 2, strlen(dashes + 2) + 1);
-    }
-    return name;
-}
-
-bool stock_layout_read(Package *package, const Json *config, Error *error)
+bool stock_layout_read(Package *package, Error *error)
 {
     package->kind = PACKAGE_STOCK;
     if (package->files.source.manifest_sha256)
         return fail(error, DECISOR_ERROR_MODEL,
-                    "config.json is not that of the pinned package; run `decisor pull "
-                    "--force %s`",
+                    "config.json is not that of the pinned package; run `decisor pull --force %s`",
                     package->files.source.pull_name);
-    if (!backbone_configure(&package->backbone, config, &package->arena, error))
-        return fail_within(error, "config.json");
-    package->row_limit = package->backbone.max_positions;
-    package->name = name_derive(package->files.source.folder, &package->arena);
-    return package->name ? template_read(package, error) : fail_memory(error);
+    return checkpoint_read(package, error) && template_read(package, error);
 }

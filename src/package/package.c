@@ -1,20 +1,15 @@
-#include "package/package.h"
+#include "package/layout.h"
 
 static bool layout_read(Package *package, Error *error)
 {
-    const Json *config = files_read_json(&package->files, "config.json", error);
-    if (!config)
+    package->config = files_read_json(&package->files, "config.json", error);
+    if (!package->config)
         return false;
-    if (json_get(config, "decision_format"))
-        return decision2_layout_read(package, config, error);
-    /* Such a folder looks like a stock checkpoint, but read as one it would give wrong answers. */
-    bool is_decision3 = false;
-    if (!files_probe(&package->files, "decision_config.json", &is_decision3, error))
-        return false;
-    if (is_decision3)
-        return fail(error, DECISOR_ERROR_MODEL,
-                    "decision_config.json: this version runs Decision 2.0 packages, and not Decision 3.0 (d3) ones");
-    return stock_layout_read(package, config, error);
+    if (json_get(package->config, "decision_format"))
+        return decision2_layout_read(package, error);
+    bool has_settings = false;
+    return files_probe(&package->files, SETTINGS_NAME, &has_settings, error) &&
+           (has_settings ? decision3_layout_read(package, error) : stock_layout_read(package, error));
 }
 
 bool package_open(Package *package, PackageSource source, Error *error)
@@ -89,12 +84,14 @@ bool package_load_weights(Package *package, Error *error)
 {
     return weights_visit(package, weights_read, error) &&
            backbone_bind(&package->backbone, &package->tensors, &package->arena, error) &&
-           (package->kind != PACKAGE_DECISION2 || decision2_counts_check(package, error));
+           (package->kind != PACKAGE_DECISION2 || decision2_counts_check(package, error)) &&
+           (package->kind != PACKAGE_DECISION3 || decision3_counts_check(package, error));
 }
 
 uint64_t package_parameters(const Package *package)
 {
-    return package->backbone.parameters + tensor_set_elements(&package->head_tensors);
+    const Backbone *tower = package->backbone.tower;
+    return package->backbone.parameters + (tower ? tower->parameters : 0) + tensor_set_elements(&package->head_tensors);
 }
 
 void package_release_weights(const Package *package)

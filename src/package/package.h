@@ -6,7 +6,15 @@
 #include "package/backbone.h"
 #include "package/files.h"
 
-typedef enum { PACKAGE_DECISION2, PACKAGE_STOCK } PackageKind;
+typedef enum { PACKAGE_DECISION2, PACKAGE_DECISION3, PACKAGE_STOCK } PackageKind;
+
+/* Which keys a token sees in attention layers. The state block is the row up to the end of the state. */
+typedef enum {
+    MASK_CAUSAL,
+    MASK_PREFIX_CAUSAL, /* the state block is causal, and the rest sees the whole row */
+    MASK_PREFIX_BIDIR,  /* the state block sees all of itself, and the rest the whole row */
+    MASK_NONCAUSAL      /* every token sees the whole row */
+} Mask;
 
 /* Must stay at one address once it is opened. */
 typedef struct {
@@ -16,6 +24,11 @@ typedef struct {
     const char *name;     /* never a path */
     const char *identity; /* the manifest's model_sha256, or NULL */
     size_t row_limit;
+    size_t validated_limit; /* the row limit unless a request asks for long context */
+    size_t usage_limit;     /* of a request's input tokens, or 0 */
+    Mask mask;
+    const Json *config;   /* config.json */
+    const Json *manifest; /* or NULL */
     Backbone backbone;
     const PackageFile *tokenizer;
     const PackageFile *tokenizer_config;
@@ -23,10 +36,12 @@ typedef struct {
     const char *head_file;       /* or NULL */
 
     /* Decision 2.0 */
-    const Json *manifest;
     size_t head_width;
     const Json *score_offsets; /* level count to array of numbers, or NULL */
     const Json *temperatures;  /* question type to number, or NULL */
+
+    /* Decision 3.0: decision_config.json, checked */
+    const Json *settings;
 
     /* stock */
     Text chat_template;
@@ -47,10 +62,5 @@ uint64_t package_parameters(const Package *package);
 /* Gives back the memory of the mapped weights, once packed ones stand in for them. */
 void package_release_weights(const Package *package);
 void package_close(Package *package);
-
-/* The parts of package_open() and package_load_weights() that depend on the layout. */
-bool decision2_layout_read(Package *package, const Json *pointer, Error *error);
-bool decision2_counts_check(const Package *package, Error *error);
-bool stock_layout_read(Package *package, const Json *config, Error *error);
 
 #endif

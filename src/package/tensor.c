@@ -28,10 +28,12 @@ static void shape_write(Buffer *text, const size_t *shape, size_t rank)
     buffer_append_string(text, "]");
 }
 
-const Tensor *tensor_require(const TensorSet *set, const char *name, const size_t shape[3], Error *error)
+const Tensor *tensor_require(const TensorSet *set, const char *name, const size_t shape[TENSOR_MAX_RANK], Error *error)
 {
     const Tensor *tensor = tensor_find(set, name);
-    size_t rank = shape[1] == 0 ? 1 : shape[2] == 0 ? 2 : 3;
+    size_t rank = 0;
+    while (rank < TENSOR_MAX_RANK && shape[rank] > 0)
+        rank++;
     if (!tensor) {
         error_set(error, DECISOR_ERROR_MODEL, "tensor %s is missing from the weights", name);
     } else if (tensor->type == ELEMENT_OTHER) {

@@ -20,6 +20,7 @@ typedef struct {
     const char *data;
     size_t bytes;
     const MappedFile *file;
+    const float *bias; /* of a matrix that has one; else NULL */
 } Tensor;
 
 /* Sorted by name. Starts zeroed. */
@@ -34,8 +35,10 @@ bool safetensors_read(Arena *arena, const MappedFile *file, const char *file_nam
 const Tensor *tensor_find(const TensorSet *set, const char *name);
 uint64_t tensor_set_elements(const TensorSet *set);
 
+#define SHAPE(...) ((const size_t[TENSOR_MAX_RANK]){__VA_ARGS__})
+
 /* The floating-point tensor `name`, whose shape must be the entries of `shape` before the first zero. */
-const Tensor *tensor_require(const TensorSet *set, const char *name, const size_t shape[3], Error *error);
+const Tensor *tensor_require(const TensorSet *set, const char *name, const size_t shape[TENSOR_MAX_RANK], Error *error);
 
 /* Widens `count` elements from element `first` on, through the mapping. */
 void tensor_widen(const Tensor *tensor, size_t first, size_t count, float *values);

@@ -141,7 +141,7 @@ TEST(a_request_is_read_to_its_stated_sizes)
     struct {
         decisor_request known;
         uint64_t later;
-    } newer = {{sizeof newer, unterminated, request.json_bytes}, 0};
+    } newer = {{sizeof newer, .json = unterminated, .json_bytes = request.json_bytes}, 0};
     char *text = NULL;
     assert_int_equal(decisor_ask(model, &newer.known, &text, NULL), DECISOR_OK);
     assert_string_equal(text, wanted);
@@ -153,7 +153,7 @@ TEST(a_request_is_read_to_its_stated_sizes)
 
     Outcome outcome = {0};
     Outcome *holder = thread_hold();
-    submit(&(decisor_request){sizeof request, unterminated, request.json_bytes}, &outcome);
+    submit(&(decisor_request){sizeof request, .json = unterminated, .json_bytes = request.json_bytes}, &outcome);
     memset(unterminated, 0, request.json_bytes);
     free(unterminated);
     holder->holds = false;

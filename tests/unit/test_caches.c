@@ -1,5 +1,4 @@
-#include "engine/answer_cache.h"
-#include "engine/prefix_cache.h"
+#include "engine/round.h"
 #include "engine/scheduler.h"
 #include "tiny_models.h"
 
@@ -80,49 +79,51 @@ TEST(the_least_recently_used_prefix_goes_unless_it_is_held)
     assert_int_equal(cache.used_bytes, 0);
 }
 
-/* Whether the cache knew the question; if it did not, it is taught it. */
-static bool answer_is_known(AnswerCache *cache, Token shared, Token own, Question question)
+/* Whether the memo knew the question; if it did not, it is taught it. */
+static bool answer_is_known(Memo *memo, Token shared, Token own, Question question, double temperature)
 {
-    double probabilities[3] = {0};
-    question.probabilities = probabilities;
-    JobRow row = {.tokens = {&shared, 1, &own, 2}, .question = &question};
-    answer_cache_fill(cache, &(Job){.rows = &row, .row_count = 1});
-    if (row.is_answered) {
-        assert_near(probabilities[1], own, 0);
+    JobRow row = {.tokens = {&shared, 1, &own, 2, NULL}, .row = &(Row){&question, .temperature = temperature}};
+    job_make_keys(&(Job){.rows = &row, .row_count = 1});
+    Token recalled = 0;
+    if (memo_recall(memo, &row.key, &recalled)) {
+        assert_int_equal(recalled, own);
         return true;
     }
-    probabilities[1] = own;
-    answer_cache_add(cache, &row);
-    assert_true(cache->used_bytes <= cache->budget_bytes);
+    memo_add(memo, &row.key, &own, sizeof own);
+    assert_true(memo->used_bytes <= memo->budget_bytes);
     return false;
 }
 
 TEST(an_answer_depends_on_its_tokens_and_on_how_they_are_read)
 {
-    AnswerCache cache = {.budget_bytes = 1 << 16};
+    Memo memo = {.budget_bytes = 1 << 16};
+    const Question two = {.option_count = 2};
+    const Question others[] = {
+        {.option_count = 3}, {.option_count = 2, .true_first = true}, {.option_count = 2, .type = QUESTION_SCORE}};
     for (int is_known = 0; is_known < 2; is_known++) {
-        assert_int_equal(answer_is_known(&cache, 1, 2, (Question){.option_count = 2}), is_known);
-        assert_int_equal(answer_is_known(&cache, 3, 2, (Question){.option_count = 2}), is_known);
-        assert_int_equal(answer_is_known(&cache, 1, 3, (Question){.option_count = 2}), is_known);
-        assert_int_equal(answer_is_known(&cache, 1, 2, (Question){.option_count = 3}), is_known);
-        assert_int_equal(answer_is_known(&cache, 1, 2, (Question){.option_count = 2, .true_first = true}), is_known);
-        assert_int_equal(answer_is_known(&cache, 1, 2, (Question){.option_count = 2, .type = QUESTION_SCORE}),
-                         is_known);
+        assert_int_equal(answer_is_known(&memo, 1, 2, two, 1), is_known);
+        assert_int_equal(answer_is_known(&memo, 3, 2, two, 1), is_known);
+        assert_int_equal(answer_is_known(&memo, 1, 3, two, 1), is_known);
+        assert_int_equal(answer_is_known(&memo, 1, 2, two, 1.046), is_known);
+        for (size_t i = 0; i < COUNT_OF(others); i++)
+            assert_int_equal(answer_is_known(&memo, 1, 2, others[i], 1), is_known);
     }
-    answer_cache_free(&cache);
+    memo_free(&memo);
 }
 
 TEST(the_oldest_answers_make_room)
 {
+    static const char too_large[2048];
     Question question = {.option_count = 2};
-    AnswerCache cache = {.budget_bytes = 2048};
+    Memo memo = {.budget_bytes = sizeof too_large};
     for (Token own = 0; own < 500; own++)
-        assert_false(answer_is_known(&cache, 1, own, question));
+        assert_false(answer_is_known(&memo, 1, own, question, 1));
+    memo_add(&memo, &(Digest){"0"}, too_large, sizeof too_large);
     for (Token own = 490; own < 500; own++)
-        assert_true(answer_is_known(&cache, 1, own, question));
-    assert_false(answer_is_known(&cache, 1, 0, question));
-    answer_cache_free(&cache);
-    assert_false(answer_is_known(&cache, 1, 0, question) || answer_is_known(&cache, 1, 0, question));
+        assert_true(answer_is_known(&memo, 1, own, question, 1));
+    assert_false(answer_is_known(&memo, 1, 0, question, 1));
+    memo_free(&memo);
+    assert_false(answer_is_known(&memo, 1, 0, question, 1) || answer_is_known(&memo, 1, 0, question, 1));
 }
 
 static uint64_t tokens_computed(Model *model, const char *ending, Arena *arena)
@@ -164,6 +165,87 @@ TEST(caching_spares_tokens_and_changes_no_answer)
     }
 }
 
+/* The same, where tokens attend to later ones, and where states differ only in their pictures. */
+TEST(caching_changes_no_answer_under_any_mask)
+{
+    static const char *const folders[] = {NONCAUSAL_MODEL, BIDIR_MODEL, PREFIX_CAUSAL_MODEL, "models3/stock-vision"};
+    static const char *const extras[] = {"", IMAGES(RED_IMAGE), IMAGES(BLUE_IMAGE), IMAGES(RED_IMAGE "," BLUE_IMAGE)};
+    for (size_t n = 0; n < COUNT_OF(folders); n++) {
+        Model *plain = model_opened(folders[n], (decisor_options){.precision = "q8", .flags = DECISOR_NO_SHARE});
+        Model *roomy = model_opened(folders[n], (decisor_options){.precision = "q8"});
+        Model *tight = model_opened(folders[n], (decisor_options){.precision = "q8", .cache_mb = 1});
+        Arena arena = {0};
+        for (size_t i = 0; i < 24; i++) {
+            const char *extra = extras[media_is_supported(false) ? random_below(COUNT_OF(extras)) : 0];
+            const char *request = diary_request(&arena, 7 * random_below(3), random_below(2) ? "" : "Thanks.", extra);
+            const char *wanted = response_to(plain, request, &arena);
+            assert_string_equal(response_to(roomy, request, &arena), wanted);
+            assert_string_equal(response_to(tight, request, &arena), wanted);
+            assert_true(scheduler_status(tight->scheduler).cache_bytes <= 1 << 20);
+        }
+        arena_free(&arena);
+        decisor_close(plain);
+        decisor_close(roomy);
+        decisor_close(tight);
+    }
+}
+
+typedef struct {
+    size_t pictures, tokens, early_tokens;
+} Work;
+
+/* Answers a request in one round, and tells what its plan held. */
+static Work work_for(const Model *model, Caches *caches, const char *json)
+{
+    Request request = {0};
+    Job job = {0};
+    Round round = {model, model->precision, caches, .done = 0};
+    assert_succeeds(request_parse(&request, text_of(json), &error) && job_prepare(&job, model, &request, 1, &error));
+    round_recall(&round, &job);
+    round_add(&round, &job);
+    assert_succeeds(round_begin(&round, &error));
+    while (!round_step(&round)) {
+    }
+    const Plan *plan = &round.plan;
+    Work work = {plan->picture_count, plan->token_count, plan->early ? plan->early->token_count : 0};
+    round_end(&round);
+    job_free(&job);
+    request_free(&request);
+    return work;
+}
+
+#define ASKING(extra, state, question) \
+    "{" extra "\"state\":\"" state "\",\"questions\":{\"q\":{\"type\":\"noul\",\"instructions\":\"" question "\"}}}"
+
+TEST(pictures_and_states_are_computed_once)
+{
+    if (!media_is_supported(false))
+        skip();
+    Model *model = model_opened(BIDIR_MODEL, (decisor_options){.precision = "f32"});
+    Caches caches = {{model->backend, .budget_bytes = 1 << 24}, {.budget_bytes = 1 << 16}, {.budget_bytes = 1 << 20}};
+    Work twice = work_for(model, &caches, ASKING(IMAGES(RED_IMAGE "," RED_IMAGE), "A lamp.", "Red?"));
+    assert_int_equal(twice.pictures, 1);
+    Work again = work_for(model, &caches, ASKING(IMAGES(RED_IMAGE "," RED_IMAGE), "A lamp.", "Big?"));
+    assert_int_equal(again.pictures, 0);
+    assert_true(again.tokens + 2 * 64 < twice.tokens);
+    assert_int_equal(work_for(model, &caches, ASKING(IMAGES(BLUE_IMAGE "," RED_IMAGE), "A rug.", "Red?")).pictures, 1);
+    prefix_cache_clear(&caches.prefixes);
+    memo_free(&caches.answers);
+    memo_free(&caches.pictures);
+    decisor_close(model);
+}
+
+TEST(noncausal_rows_share_their_early_layers)
+{
+    Arena arena = {0};
+    Model *model = model_opened(NONCAUSAL_MODEL, (decisor_options){.precision = "f32"});
+    Work work = work_for(model, NULL, diary_request(&arena, 40, "", ""));
+    assert_int_equal(model->backend->causal_layers, 2);
+    assert_in_range(work.early_tokens, work.tokens / 2, work.tokens * 6 / 10);
+    decisor_close(model);
+    arena_free(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +255,9 @@ int main(void)
         cmocka_unit_test(an_answer_depends_on_its_tokens_and_on_how_they_are_read),
         cmocka_unit_test(the_oldest_answers_make_room),
         cmocka_unit_test(caching_spares_tokens_and_changes_no_answer),
+        cmocka_unit_test(caching_changes_no_answer_under_any_mask),
+        cmocka_unit_test(pictures_and_states_are_computed_once),
+        cmocka_unit_test(noncausal_rows_share_their_early_layers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

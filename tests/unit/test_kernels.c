@@ -66,6 +66,30 @@ TEST(sums_squares_scales_and_turns)
     }
 }
 
+TEST(norms_about_the_mean)
+{
+    level_choose(state);
+    for (size_t w = 0; w < COUNT_OF(odd_widths); w++) {
+        size_t width = odd_widths[w];
+        float *x = floats(width, 3);
+        float *weights = floats(width, 1);
+        float *biases = floats(width, 1);
+        float *normed = floats(width, 1);
+        double mean = 0;
+        double variance = 0;
+        for (size_t i = 0; i < width; i++) {
+            x[i] += 5;
+            mean += x[i] / (double)width;
+        }
+        for (size_t i = 0; i < width; i++)
+            variance += (x[i] - mean) * (x[i] - mean) / (double)width;
+        level.layer_norm(normed, x, weights, biases, 0.01F, width);
+        for (size_t i = 0; i < width; i++)
+            assert_near(normed[i], (x[i] - mean) / sqrt(variance + 0.01) * weights[i] + biases[i], 1e-5);
+        assert_true(normed[width] == guard);
+    }
+}
+
 TEST(gates_and_convolves)
 {
     static const float magnitudes[] = {4, 120, 1e30F};
@@ -231,6 +255,10 @@ static void edge_check(Edge edge, const float *found, const float *before, const
             wanted = results[j] * sigmoid(results[j]) * results[j + count];
             growth += fabs(results[j]) + fabs(results[j + count]);
         }
+        if (edge == EDGE_GELU) {
+            wanted *= (1 + tanh(sqrt(2 / M_PI) * (wanted + 0.044715 * wanted * wanted * wanted))) / 2;
+            growth = 1.13; /* its steepest slope */
+        }
         assert_near(found[j], wanted, slack * growth + 1e-6 * fabs(wanted));
     }
     assert_memory_equal(found + count, before + count, (OUTLET_STRIDE - count) * sizeof *found);
@@ -247,24 +275,32 @@ TEST(multiplies_floats)
     level_choose(state);
     for (size_t tokens = 1; tokens <= 70; tokens++) {
         size_t width = product_width(tokens);
-        Edge edge = (Edge)(tokens % 3);
+        Edge edge = (Edge)(tokens % 4);
         float *before = floats(tokens * OUTLET_STRIDE, 1);
         FloatProduct job = {tokens,
                             width,
                             floats(tokens * (width + 16), 1),
                             width + 16,
                             floats(width * PANEL, 1 / sqrtf((float)width)),
-                            {edge, copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE}};
+                            {edge, copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE},
+                            tokens % 3 ? NULL : floats(PANEL, 1)};
         level.float_product(&job);
         assert_true(job.outlet.data[tokens * OUTLET_STRIDE] == guard);
         for (size_t t = 0; t < tokens; t++) {
             double results[PANEL] = {0};
+            for (size_t j = 0; job.biases && j < PANEL; j++)
+                results[j] = job.biases[j];
             for (size_t i = 0; i < width * PANEL; i++)
                 results[i % PANEL] += (double)job.inputs[t * job.stride + i / PANEL] * job.weights[i];
             float *row = before + t * OUTLET_STRIDE;
             edge_check(edge, job.outlet.data + t * OUTLET_STRIDE, row, results, 2e-6);
-            level.float_product(&(FloatProduct){
-                1, width, job.inputs + t * job.stride, job.stride, job.weights, {edge, row, OUTLET_STRIDE}});
+            level.float_product(&(FloatProduct){1,
+                                                width,
+                                                job.inputs + t * job.stride,
+                                                job.stride,
+                                                job.weights,
+                                                {edge, row, OUTLET_STRIDE},
+                                                job.biases});
         }
         assert_memory_equal(before, job.outlet.data, tokens * OUTLET_STRIDE * sizeof(float));
         arena_free(&arena);
@@ -329,7 +365,7 @@ static void integer_product_check(size_t tokens, size_t width, Fill input_fill, 
     scaled.input_scales = floats(tokens, 1 / (127 * (float)width));
     scaled.weight_scales = floats(PANEL, 1.0F / 64);
     scaled.biases = floats(3 * PANEL, 1);
-    scaled.outlet = (Outlet){(Edge)(tokens % 3), copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE};
+    scaled.outlet = (Outlet){(Edge)(tokens % 4), copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE};
     level.integer_product(&scaled);
     assert_true(scaled.outlet.data[tokens * OUTLET_STRIDE] == guard);
     for (size_t t = 0; t < tokens; t++) {
@@ -505,6 +541,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ISA_TESTS(sums_squares_scales_and_turns),
+        ISA_TESTS(norms_about_the_mean),
         ISA_TESTS(gates_and_convolves),
         ISA_TESTS(a_gate_passes_nan_on),
         ISA_TESTS(recurs_the_same_however_it_is_cut),

@@ -38,18 +38,26 @@ static void response_check(const Json *response, const Json *expected)
     }
 }
 
+static bool has_media(const Json *request)
+{
+    return json_get(request, "images") || json_get(request, "videos");
+}
+
 TEST(f32_equals_transformers)
 {
-    static const char *const folders[] = {ATTENTION_MODEL, RECURRENT_MODEL, "models/stock-llama", "models/stock-qwen3",
-                                          "models/stock-qwen35"};
+    static const char *const folders[] = {ATTENTION_MODEL,      RECURRENT_MODEL,       "models/stock-llama",
+                                          "models/stock-qwen3", "models/stock-qwen35", NONCAUSAL_MODEL,
+                                          BIDIR_MODEL};
     skip_unless_cpu_runs(*state);
     for (size_t m = 0; m < COUNT_OF(folders); m++) {
         Arena arena = {0};
-        const Json *requests = file_parsed(&arena, "models/requests", ".json");
+        const Json *requests = file_parsed(&arena, m < 5 ? "models/requests" : "models3/requests", ".json");
         const Json *expected = file_parsed(&arena, folders[m], ".expected.json");
         decisor_model *model = model_opened(folders[m], (decisor_options){.precision = "f32", .isa = *state});
         assert_true(requests->count > 0 && requests->count == expected->count);
         for (size_t i = 0; i < requests->count; i++) {
+            if (has_media(&requests->members[i].value) && !media_is_supported(false))
+                continue;
             Buffer text = {0};
             json_write(&text, &requests->members[i].value, JSON_COMPACT);
             response_check(parsed(&arena, response_to(model, text_kept(&arena, &text), &arena)),

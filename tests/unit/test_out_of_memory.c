@@ -152,11 +152,11 @@ static bool visit_run(const Visit *visit, long first, long last)
     return allocations > first;
 }
 
-static void sweep(const char *folder, bool starts_cold, long stride)
+static void sweep(const char *folder, bool starts_cold, long stride, const char *extra)
 {
     Arena arena = {0};
     Visit visit = {folder, starts_cold,
-                   .requests = {diary_request(&arena, 4, "", ""), diary_request(&arena, 4, "Thanks.", ""),
+                   .requests = {diary_request(&arena, 4, "", ""), diary_request(&arena, 4, "Thanks.", extra),
                                 diary_request(&arena, 4, "", "")}};
     decisor_model *model = model_opened(folder, (decisor_options){.precision = "q8", .flags = DECISOR_NO_CACHE});
     for (size_t i = 0; i < COUNT_OF(visit.requests); i++)
@@ -176,23 +176,29 @@ static void sweep(const char *folder, bool starts_cold, long stride)
 
 TEST(opening_and_asking)
 {
-    sweep(RECURRENT_MODEL, false, 1);
+    sweep(RECURRENT_MODEL, false, 1, "");
 }
 
 TEST(the_first_run_which_packs)
 {
-    sweep(ATTENTION_MODEL, true, 7);
+    sweep(ATTENTION_MODEL, true, 7, "");
 }
 
 TEST(a_stock_model)
 {
-    sweep("models/stock-llama", false, 13);
+    sweep("models/stock-llama", false, 13, "");
+}
+
+TEST(decision3_with_an_image)
+{
+    sweep(NONCAUSAL_MODEL, false, 5, media_is_supported(false) ? IMAGES(RED_IMAGE) : "");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(opening_and_asking),
-                                       cmocka_unit_test(the_first_run_which_packs), cmocka_unit_test(a_stock_model)};
+                                       cmocka_unit_test(the_first_run_which_packs), cmocka_unit_test(a_stock_model),
+                                       cmocka_unit_test(decision3_with_an_image)};
     if (!mkdtemp(cache) || setenv("DECISOR_CACHE", cache, 1) != 0)
         return 1;
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,7 +24,7 @@ static PlanRow row_make(Bench *bench, size_t length, const PlanRow *other, size_
     for (size_t i = 0; i < length; i++)
         tokens[i] = i < common ? other->tokens.own[i] : (Token)random_below(500);
     if (other)
-        tokens[common] = token_id(other->tokens.own[common]) + 1;
+        tokens[common] = token_id(other->tokens.own[common]) + (Token)1;
     tokens[length - 3] = token_with_role(tokens[length - 3], ROLE_OPTION_END);
     tokens[length - 1] = token_with_role(tokens[length - 1], ROLE_ROW_END);
     return (PlanRow){.tokens = {.own = tokens, .length = length}, .reads = arena_array(&bench->arena, uint32_t, READS)};
@@ -34,7 +34,7 @@ static Running *pass_start(Bench *bench, PlanRow *rows, size_t count)
 {
     Backend *backend = bench->model->backend;
     Running *running = arena_array(&bench->arena, Running, 1);
-    assert_succeeds(plan_build(&running->plan, rows, count, true, &bench->arena, &error));
+    assert_succeeds(plan_build(&running->plan, rows, count, SHARE_CLOSED, &bench->arena, &error));
     running->hidden = arena_array(&bench->arena, float, count *READS * bench->model->package.backbone.hidden);
     assert_succeeds(running->pass =
                         backend->pass_begin(backend, &running->plan, bench->precision, running->hidden, &error));

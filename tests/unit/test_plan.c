@@ -35,7 +35,7 @@ static bool is_saved(const Case *c, size_t row, size_t length)
 }
 
 /* Few distinct tokens, so that rows often share, repeat, or end inside one another. */
-static void row_add(Case *c)
+static void row_add(Case *c, bool has_open_tokens)
 {
     static const Token zeros[LEAD];
     size_t index = c->count++;
@@ -47,15 +47,17 @@ static void row_add(Case *c)
     for (size_t i = shared; i < trail->length; i++) {
         Role role = random_below(8) ? ROLE_PLAIN : ROLE_OPTION_END;
         trail->tokens[i] = token_with_role(random_below(4) ? 0 : (uint32_t)random_below(3), role);
+        if (has_open_tokens && i + 1 < trail->length && random_below(i % 2 ? 8 : 1))
+            trail->tokens[i] |= TOKEN_OPEN;
     }
-    *row = (PlanRow){.tokens = {zeros, shared, trail->tokens + shared, trail->length}, .reads = c->reads[index]};
+    *row = (PlanRow){.tokens = {zeros, shared, trail->tokens + shared, trail->length, NULL}, .reads = c->reads[index]};
     if (origin < COUNT_OF(c->origins)) {
         row->prefix = &c->origins[origin];
         row->start = 1 + random_below(LEAD);
     }
     for (size_t j = 0; j < ROW_SAVES; j++) {
         size_t length = row->start + 1 + random_below(trail->length - row->start);
-        if (random_below(3) == 0 && !is_saved(c, index, length)) {
+        if (random_below(3) == 0 && !(trail->tokens[length - 1] & TOKEN_OPEN) && !is_saved(c, index, length)) {
             c->saves[index][j].length = length;
             row->saves[j] = &c->saves[index][j];
         }
@@ -67,10 +69,13 @@ static size_t distinct_prefixes(const Case *c, bool share)
     size_t count = 0;
     for (size_t i = 0; i < c->count; i++) {
         for (size_t length = c->rows[i].start + 1; length <= c->trails[i].length; length++) {
+            size_t seen = length; /* the tokens that this one attends to */
+            while (c->trails[i].tokens[seen - 1] & TOKEN_OPEN)
+                seen++;
             bool is_new = true;
             for (size_t j = 0; share && j < i; j++)
                 is_new &= c->rows[j].prefix != c->rows[i].prefix || c->rows[j].start != c->rows[i].start ||
-                          !start_alike(&c->trails[i], &c->trails[j], length);
+                          !start_alike(&c->trails[i], &c->trails[j], seen);
             count += is_new;
         }
     }
@@ -100,6 +105,7 @@ static void plan_play(Case *c, const Plan *plan, Trail *reads)
             if (token_role(plan->tokens[next]) != ROLE_PLAIN)
                 reads[read_count++] = current;
         }
+        assert_false(plan->tokens[next - 1] & TOKEN_OPEN);
         assert_true(current.length <= plan->longest_row);
         if (run->keep_slot != NO_SLOT)
             slots[run->keep_slot] = current;
@@ -137,8 +143,8 @@ TEST(random_rows)
         Plan plan;
         bool share = trial % 7 != 0;
         while (c.count <= trial % MAX_ROWS)
-            row_add(&c);
-        assert_succeeds(plan_build(&plan, c.rows, c.count, share, &arena, &error));
+            row_add(&c, trial % 3 == 0);
+        assert_succeeds(plan_build(&plan, c.rows, c.count, share ? SHARE_CLOSED : SHARE_NOTHING, &arena, &error));
         assert_int_equal(plan.token_count, distinct_prefixes(&c, share));
         assert_true((size_t)1 << plan.slot_count <= c.count);
         plan_play(&c, &plan, reads);
@@ -157,10 +163,10 @@ TEST(a_comb_needs_one_slot)
     static uint32_t reads[TEETH];
     Token tooth = token_with_role(1, ROLE_ROW_END);
     for (size_t i = 0; i < TEETH; i++)
-        rows[i] = (PlanRow){.tokens = {spine, i + 1, &tooth, i + 2}, .reads = &reads[i]};
+        rows[i] = (PlanRow){.tokens = {spine, i + 1, &tooth, i + 2, NULL}, .reads = &reads[i]};
     Arena arena = {0};
     Plan plan;
-    assert_succeeds(plan_build(&plan, rows, TEETH, true, &arena, &error));
+    assert_succeeds(plan_build(&plan, rows, TEETH, SHARE_CLOSED, &arena, &error));
     assert_int_equal(plan.token_count, 2 * TEETH);
     assert_in_range(plan.slot_count, 1, 1);
     arena_free(&arena);

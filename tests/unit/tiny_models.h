@@ -4,9 +4,20 @@
 
 #include "backend/backend.h"
 #include "check.h"
+#include "media/media.h"
 
 #define ATTENTION_MODEL "models/decision2-qwen3"
 #define RECURRENT_MODEL "models/decision2-qwen35"
+
+#define NONCAUSAL_MODEL "models3/d3-noncausal"
+#define BIDIR_MODEL "models3/d3-bidir"
+#define PREFIX_CAUSAL_MODEL "models3/d3-prefix-causal"
+
+/* PNG files of one pixel each, red and then blue. */
+#define PNG_START "\"data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nG"
+#define RED_IMAGE PNG_START "P4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC\""
+#define BLUE_IMAGE PNG_START "NgYPgPAAEDAQAIicLsAAAAAElFTkSuQmCC\""
+#define IMAGES(list) "\"images\":[" list "],"
 
 static inline decisor_model *model_opened(const char *folder, decisor_options options)
 {
@@ -19,7 +30,7 @@ static inline decisor_model *model_opened(const char *folder, decisor_options op
 
 static inline decisor_request request_from(const char *json)
 {
-    return (decisor_request){sizeof(decisor_request), json, strlen(json)};
+    return (decisor_request){sizeof(decisor_request), .json = json, .json_bytes = strlen(json)};
 }
 
 static inline char *text_kept(Arena *arena, Buffer *text)

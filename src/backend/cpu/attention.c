@@ -1,7 +1,5 @@
-/* Causal attention over a prefix tree. The pages hold one row at a time, by position: each piece writes its keys and
- * values over those of the branch before it, then attends to everything up to itself. */
-#include <math.h>
-
+/* Attention over a prefix tree. The pages hold one row at a time, by position: each piece writes its keys and values
+ * over those of the branch before it, then attends to what its tokens may see. */
 #include "backend/cpu/cpu.h"
 
 typedef struct {
@@ -23,43 +21,24 @@ size_t attention_page_bytes(const Cpu *cpu, const AttentionKernels *attention)
     return cpu->backbone->key_heads * head_bytes(cpu, attention);
 }
 
-/* Frequencies and angles are rounded to FP32, as the reference's are: in double they drift from it at long lengths. */
-bool attention_extend_turns(Cpu *cpu, size_t positions, Error *error)
+/* Norms and turns one head of the token in `row` of the block. */
+static void head_prepare(const PieceJob *job, float *output, const float *input, const float *norm, size_t row)
 {
-    size_t width = cpu->backbone->rotated_width;
-    size_t known = cpu->turns.length / (width * sizeof(float));
-    if (positions <= known)
-        return true;
-    float *turns = buffer_extend(&cpu->turns, (positions - known) * width * sizeof(float));
-    cpu->turns.failed = false; /* what it held is intact, and serves shorter rows */
-    if (!turns)
-        return fail_memory(error);
-    for (size_t i = 0; i < width / 2; i++) {
-        float frequency = 1 / powf(cpu->backbone->rope_theta, (float)(2 * i) / (float)width);
-        for (size_t position = known; position < positions; position++) {
-            float *row = turns + (position - known) * width;
-            row[i] = cosf((float)position * frequency);
-            row[width / 2 + i] = sinf((float)position * frequency);
-        }
-    }
-    return true;
-}
-
-static void head_prepare(const Cpu *cpu, float *output, const float *input, const float *norm, size_t position)
-{
+    const Cpu *cpu = job->pass->cpu;
     const Backbone *backbone = cpu->backbone;
     if (norm)
         rms_norm(cpu, output, input, norm, backbone->head_width);
     else
         memcpy(output, input, backbone->head_width * sizeof *input);
-    const float *turns = (const void *)cpu->turns.data;
-    cpu->kernels.rope(output, turns + position * backbone->rotated_width, backbone->rotated_width / 2);
+    const float *turns = job->pass->turns ? job->pass->turns : (const float *)(const void *)cpu->turns.data;
+    size_t index = job->pass->turns ? job->block->first + row : job->piece->position + row - job->piece->row;
+    cpu->kernels.rope(output, turns + index * backbone->rotated_width, backbone->rotated_width / 2);
 }
 
 /* Whole pages of a saved prefix are read where they lie; the page in which the row goes on is copied. */
 static void pages_start(Pass *pass, const Run *root)
 {
-    size_t page_bytes = attention_page_bytes(pass->cpu, pass->attention);
+    size_t page_bytes = attention_page_bytes(pass->cpu, pass->mode.attention);
     size_t whole = root->position / PAGE_KEYS;
     char *saved = root->prefix ? prefix_of_layer(pass, root->prefix) : NULL;
     for (size_t i = 0; i < divide_up(pass->plan->longest_row, PAGE_KEYS); i++)
@@ -72,7 +51,7 @@ static void page_save_task(void *context, size_t page, size_t thread)
 {
     (void)thread;
     const PieceJob *job = context;
-    size_t page_bytes = attention_page_bytes(job->pass->cpu, job->pass->attention);
+    size_t page_bytes = attention_page_bytes(job->pass->cpu, job->pass->mode.attention);
     memcpy(prefix_of_layer(job->pass, job->piece->run->save) + page * page_bytes, job->pass->pages[page], page_bytes);
 }
 
@@ -95,11 +74,12 @@ static void store_task(void *context, size_t item, size_t thread)
     size_t page = piece->position / PAGE_KEYS + item % pages_touched(piece);
     size_t end = size_min(piece->position + piece->count, (page + 1) * PAGE_KEYS);
     for (size_t position = size_max(piece->position, page * PAGE_KEYS); position < end; position++) {
-        const float *row = row_at(cpu->projected, piece->row + position - piece->position) + head * width;
-        head_prepare(cpu, workspace->key, row + starts[PART_KEY], job->layer->weights->attention.key_norm, position);
+        size_t index = piece->row + position - piece->position;
+        const float *row = row_at(cpu->projected, index) + head * width;
+        head_prepare(job, workspace->key, row + starts[PART_KEY], job->layer->weights->attention.key_norm, index);
         memcpy(workspace->value, row + starts[PART_VALUE], width * sizeof *row);
-        pass->attention->store(pass->pages[page] + head * head_bytes(cpu, pass->attention), position % PAGE_KEYS,
-                               workspace->key, workspace->value, cpu->head_width);
+        pass->mode.attention->store(pass->pages[page] + head * head_bytes(cpu, pass->mode.attention),
+                                    position % PAGE_KEYS, workspace->key, workspace->value, cpu->head_width);
     }
 }
 
@@ -130,16 +110,16 @@ static void attend_task(void *context, size_t item, size_t thread)
     float to_exponent = 1.44269504F / sqrtf((float)width);
     for (size_t q = 0; q < count; q++) {
         size_t kept = job->first_kept + (first + q) / group;
-        size_t position = job->piece->position + job->block->kept_rows[kept] - job->piece->row;
+        size_t row = job->block->kept_rows[kept];
         float *query = workspace->queries + q * cpu->head_width;
-        head_prepare(cpu, query, query_at(job, kept, key_head * group + (first + q) % group),
-                     job->layer->weights->attention.query_norm, position);
+        head_prepare(job, query, query_at(job, kept, key_head * group + (first + q) % group),
+                     job->layer->weights->attention.query_norm, row);
         cpu->kernels.scale(query, query, to_exponent, NULL, width);
-        visible[q] = (uint32_t)position + 1;
+        visible[q] = job->block->visible[row];
     }
-    pass->attention->attend(&(AttendJob){count, cpu->head_width, workspace->queries, visible, pass->pages,
-                                         key_head * head_bytes(cpu, pass->attention), workspace->outputs,
-                                         workspace->attend});
+    pass->mode.attention->attend(&(AttendJob){count, cpu->head_width, workspace->queries, visible, pass->pages,
+                                              key_head * head_bytes(cpu, pass->mode.attention), workspace->outputs,
+                                              workspace->attend});
     for (size_t q = 0; q < count; q++) {
         size_t kept = job->first_kept + (first + q) / group;
         size_t head = key_head * group + (first + q) % group;
@@ -150,17 +130,21 @@ static void attend_task(void *context, size_t item, size_t thread)
     }
 }
 
-static void piece_attend(PieceJob *job)
+static void piece_store(PieceJob *job)
 {
     const Cpu *cpu = job->pass->cpu;
     const Piece *piece = job->piece;
-    size_t key_heads = cpu->backbone->key_heads;
     if (piece->starts_run && piece->run->is_root)
         pages_start(job->pass, piece->run);
-    pool_run(cpu->pool, key_heads * pages_touched(piece), store_task, job);
+    pool_run(cpu->pool, cpu->backbone->key_heads * pages_touched(piece), store_task, job);
     if (piece->ends_run && piece->run->save)
         pool_run(cpu->pool, divide_up(piece->run->save->length, PAGE_KEYS), page_save_task, job);
+}
 
+static void piece_attend(PieceJob *job)
+{
+    const Cpu *cpu = job->pass->cpu;
+    size_t key_heads = cpu->backbone->key_heads;
     /* Long stretches read the keys fewer times; short ones keep more threads busy. */
     size_t queries = job->kept_count * (cpu->backbone->query_heads / key_heads);
     job->queries_per_task = MAX_QUERIES;
@@ -174,11 +158,12 @@ void attention_forward(Pass *pass, Layer *layer, const Block *block)
 {
     const Cpu *cpu = pass->cpu;
     Projection *inward = &layer->projections[PROJECTION_MIXER_IN];
-    if (block->kept.count == block->all.count) {
+    if (block->sweep == SWEEP_WHOLE && block->kept.count == block->all.count) {
         project(pass, inward, block->all, block->all.residual, cpu->projected);
     } else {
         size_t query_panel = inward->starts[PART_QUERY] / PANEL;
-        project_panels(pass, inward, block->all, block->all.residual, cpu->projected, 0, query_panel);
+        if (block->sweep != SWEEP_QUERIES)
+            project_panels(pass, inward, block->all, block->all.residual, cpu->projected, 0, query_panel);
         block_compact(block, block->all.residual);
         project_panels(pass, inward, block->kept, block->kept.residual, cpu->projected, query_panel, inward->panels);
     }
@@ -189,6 +174,8 @@ void attention_forward(Pass *pass, Layer *layer, const Block *block)
         while (job.first_kept + job.kept_count < block->kept.count &&
                block->kept_rows[job.first_kept + job.kept_count] < job.piece->row + job.piece->count)
             job.kept_count++;
+        if (block->sweep != SWEEP_QUERIES)
+            piece_store(&job);
         piece_attend(&job);
     }
     project(pass, &layer->projections[PROJECTION_MIXER_OUT], block->kept, cpu->attended, block->kept.residual);

@@ -4,7 +4,7 @@
 #include "backend/cpu/cpu.h"
 
 /* Raise it whenever packed weights or saved prefixes would come out differently: it is part of their key. */
-enum { PACKER_VERSION = 1 };
+enum { PACKER_VERSION = 2 };
 
 static void layer_init(Layer *layer, const LayerWeights *weights)
 {
@@ -21,16 +21,34 @@ static void layer_init(Layer *layer, const LayerWeights *weights)
         projection_init(&layer->rates, weights->mixer_norm, EDGE_STORE,
                         (const Tensor *[MAX_PARTS]){delta->decay, delta->strength});
     }
-    projection_init(&projections[PROJECTION_MIXER_OUT], NULL, EDGE_ADD,
+    projection_init(&projections[PROJECTION_MIXER_OUT], (Norm){0}, EDGE_ADD,
                     (const Tensor *[MAX_PARTS]){weights->mixer_output});
-    projection_init(&projections[PROJECTION_GATE_UP], weights->mlp_norm, EDGE_SWIGLU,
-                    (const Tensor *[MAX_PARTS]){weights->gate, weights->up});
-    projection_init(&projections[PROJECTION_DOWN], NULL, EDGE_ADD, (const Tensor *[MAX_PARTS]){weights->down});
+    if (weights->gate)
+        projection_init(&projections[PROJECTION_GATE_UP], weights->mlp_norm, EDGE_SWIGLU,
+                        (const Tensor *[MAX_PARTS]){weights->gate, weights->up});
+    else
+        projection_init(&projections[PROJECTION_GATE_UP], weights->mlp_norm, EDGE_GELU,
+                        (const Tensor *[MAX_PARTS]){weights->up});
+    projection_init(&projections[PROJECTION_DOWN], (Norm){0}, EDGE_ADD, (const Tensor *[MAX_PARTS]){weights->down});
 }
 
 static Rows block_rows_add(Layout *layout, size_t width)
 {
     return (Rows){layout_array(layout, float, row_stride(width) * BLOCK_TOKENS), row_stride(width)};
+}
+
+static void ends_lay_out(Cpu *cpu, Layout *layout)
+{
+    const TowerEnds *weights = &cpu->backbone->ends;
+    TowerParts *ends = &cpu->ends;
+    projection_init(&ends->patches, (Norm){0}, EDGE_ADD, (const Tensor *[MAX_PARTS]){weights->patches});
+    projection_init(&ends->merger[0], (Norm){0}, EDGE_STORE, (const Tensor *[MAX_PARTS]){weights->merger_in});
+    projection_init(&ends->merger[1], (Norm){0}, EDGE_STORE, (const Tensor *[MAX_PARTS]){weights->merger_out});
+    cpu->widest = size_max(cpu->widest, size_max(PATCH_VALUES, ends->merger[0].width));
+    ends->pixels = block_rows_add(layout, PATCH_VALUES);
+    ends->joined = block_rows_add(layout, ends->merger[0].inputs);
+    ends->widened = block_rows_add(layout, ends->merger[1].inputs);
+    ends->merged = block_rows_add(layout, weights->merger_out->shape[0]);
 }
 
 static void workspace_lay_out(const Cpu *cpu, Workspace *workspace, Layout *layout)
@@ -62,6 +80,8 @@ static size_t scratch_lay_out(Cpu *cpu)
             cpu->widest = size_max(cpu->widest, projections[j].width);
     }
     Layout layout = {cpu->scratch.data, 0};
+    if (backbone->architecture == ARCHITECTURE_TOWER)
+        ends_lay_out(cpu, &layout);
     cpu->normed = block_rows_add(&layout, backbone->hidden);
     cpu->projected = block_rows_add(&layout, most_panels * PANEL);
     cpu->rates = block_rows_add(&layout, 2 * round_up(backbone->delta.value_heads, PANEL));
@@ -83,7 +103,7 @@ static bool cpu_init(Cpu *cpu, const char *isa, Error *error)
     cpu->workspaces = arena_array(&cpu->arena, Workspace, pool_threads(cpu->pool));
     if (!cpu->layers || !cpu->workspaces)
         return fail_memory(error);
-    if (!kernels_choose(&cpu->kernels, isa, error))
+    if (!kernels_choose(&cpu->kernels, isa, error) || !rope_init(cpu, error))
         return false;
     cpu->interface.isa = cpu->kernels.name;
     cpu->head_width = round_up(backbone->head_width, HEAD_STEP);
@@ -91,15 +111,20 @@ static bool cpu_init(Cpu *cpu, const char *isa, Error *error)
         layer_init(&cpu->layers[i], &backbone->layers[i]);
         cpu->interface.is_recurrent |= backbone->layers[i].mixer == MIXER_DELTA;
     }
+    size_t *causal = &cpu->interface.causal_layers;
+    while (*causal + 1 < backbone->layer_count && backbone->layers[*causal].mixer == MIXER_DELTA)
+        ++*causal;
     if (!region_allocate(&cpu->scratch, scratch_lay_out(cpu), "run this model", error))
         return false;
     scratch_lay_out(cpu);
-    return true;
+    return !backbone->tower || (cpu->tower = (Cpu *)cpu_backend_open(backbone->tower, isa, cpu->pool, error));
 }
 
 static void cpu_close(Backend *backend)
 {
     Cpu *cpu = (Cpu *)backend;
+    if (cpu->tower)
+        cpu_close(&cpu->tower->interface);
     region_free(&cpu->scratch);
     buffer_free(&cpu->turns);
     arena_free(&cpu->arena);

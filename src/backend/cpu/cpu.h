@@ -47,7 +47,7 @@ typedef struct {
 /* Matrices that share an input, multiplied as one. Each part starts a new panel, except with EDGE_SWIGLU, where every
  * panel holds 16 rows of each. */
 typedef struct {
-    const float *norm; /* of an RMS norm that comes first, or NULL */
+    Norm norm; /* that comes first, if it has weights */
     const Tensor *parts[MAX_PARTS];
     size_t starts[MAX_PARTS]; /* each part's first output */
     Edge edge;
@@ -68,6 +68,12 @@ typedef struct {
     Projection rates; /* DeltaNet's decay and strength: tiny, and their errors compound, so never packed */
 } Layer;
 
+typedef struct {
+    Projection patches; /* pixels' detail is small beside their level, so this is never packed */
+    Projection merger[2];
+    Rows pixels, joined, widened, merged;
+} TowerParts;
+
 /* One thread's scratch. */
 typedef struct {
     float *row;     /* [widest] */
@@ -81,7 +87,8 @@ typedef struct {
     float *delta_queries, *delta_keys, *delta_values; /* [DELTA_TOKENS][their width] */
 } Workspace;
 
-typedef struct {
+/* Runs one stack of layers. The vision tower is a second one, inside the language model's. */
+typedef struct Cpu {
     Backend interface;
     const Backbone *backbone;
     Kernels kernels;
@@ -99,25 +106,49 @@ typedef struct {
     uint32_t *bias_starts;
     Workspace *workspaces;
 
-    Buffer turns; /* RoPE's [positions][rotated_width] cosines and sines; grows when a pass begins */
+    /* RoPE: a row of turns is [rotated_width / 2] cosines, then as many sines. */
+    float *frequencies;
+    uint8_t *axes; /* which of a token's three positions each pair follows */
+    Buffer turns;  /* by position, for rows without media; grows when a pass begins */
+
+    struct Cpu *tower; /* or NULL */
+    TowerParts ends;   /* of a tower */
 } Cpu;
+
+typedef struct {
+    const AttentionKernels *attention;
+    bool is_integer;
+    bool is_tapped; /* gathers Statistics */
+} Mode;
+
+/* A stretch of open tokens that is longer than a block takes two sweeps of an attention layer. */
+typedef enum { SWEEP_WHOLE, SWEEP_KEYS, SWEEP_QUERIES } Sweep;
+
+/* How far a pass has come. */
+typedef struct {
+    size_t layer, token, run, read;
+    Sweep sweep;
+    size_t stretch_first, stretch_end;
+} Cursor;
 
 struct Pass {
     Cpu *cpu;
+    Mode mode;
+    const Plan *whole_plan;
+    float *hidden;           /* NULL when nothing is read; the last layer is then not pruned */
+    struct TowerPass *tower; /* until its pictures are done */
+
+    /* In the causal layers, these are the early plan's, if there is one. */
     const Plan *plan;
-    const AttentionKernels *attention;
-    bool is_integer;
-    bool is_tapped; /* gathers Statistics, and so is never pruned */
-    float *hidden;
+    Rows residual; /* [token_count] */
 
     Region memory;
-    Rows residual;       /* [token_count] */
+    Rows whole_residual;
+    float *turns;        /* by token, when they have places; else NULL */
     char *own_pages;     /* this layer's keys and values for the current row */
     char **pages;        /* that row, page by page: ours, or a saved prefix's */
     float *delta_states; /* [1 + slot_count][value_heads][delta_head_floats()]: the current row's, then the slots */
-
-    size_t block_tokens;
-    size_t layer, next_token, next_run, next_read;
+    Cursor at;
 };
 
 /* Some tokens, with their rows of the residual stream. */
@@ -137,7 +168,10 @@ typedef struct {
 } Piece;
 
 typedef struct {
+    Sweep sweep;
+    size_t first; /* in the plan */
     Batch all;
+    uint32_t visible[BLOCK_TOKENS]; /* how many positions each token attends to */
     Piece pieces[BLOCK_TOKENS];
     size_t piece_count;
 
@@ -148,25 +182,42 @@ typedef struct {
 } Block;
 
 /* projection.c */
-void projection_init(Projection *projection, const float *norm, Edge edge, const Tensor *const parts[MAX_PARTS]);
+void projection_init(Projection *projection, Norm norm, Edge edge, const Tensor *const parts[MAX_PARTS]);
 bool projection_source(const Projection *projection, size_t output, const Tensor **tensor, size_t *row);
-void projection_widen_panel(const Projection *projection, size_t panel, float *weights);
+const float *projection_widen_panel(const Projection *projection, size_t panel, float *weights, float biases[PANEL]);
 void project(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output);
 void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output, size_t first_panel,
                     size_t end_panel);
 
+void rms_norm(const Cpu *cpu, float *output, const float *input, const float *weights, size_t width);
+void norm_apply(const Cpu *cpu, float *output, const float *input, Norm norm, size_t width);
+
+/* block.c: takes the next block of the current layer, and moves the cursor past it. */
+void block_take(Pass *pass, Block *block, bool is_pruned);
+
 /* Moves the kept tokens' rows to the front. */
 void block_compact(const Block *block, Rows rows);
-void rms_norm(const Cpu *cpu, float *output, const float *input, const float *weights, size_t width);
+
+/* rope.c */
+bool rope_init(Cpu *cpu, Error *error);
+void rope_fill(const Cpu *cpu, float *turns, const uint32_t axes[3]);
+bool rope_extend(Cpu *cpu, size_t positions, Error *error);
 
 /* attention.c and delta.c: add the mixer's output to the kept tokens' residual rows, which they compact. */
 void attention_forward(Pass *pass, Layer *layer, const Block *block);
 void delta_forward(Pass *pass, Layer *layer, const Block *block);
 size_t attention_page_bytes(const Cpu *cpu, const AttentionKernels *attention);
-bool attention_extend_turns(Cpu *cpu, size_t positions, Error *error);
 size_t delta_head_floats(const DeltaShape *shape);
 
-/* pass.c */
+/* tower.c: the pictures of a plan. A step returns the share that is done, as a pass's does. */
+struct TowerPass *tower_pass_begin(Cpu *tower, const Plan *plan, Mode mode, Error *error);
+double tower_pass_step(struct TowerPass *pass);
+void tower_pass_end(struct TowerPass *pass);
+
+/* pass.c: a pass without its embeddings, and one step of its layers, which returns true after the last. */
+Pass *pass_create(Cpu *cpu, const Plan *plan, Mode mode, bool has_places, Error *error);
+bool layers_step(Pass *pass);
+Pass *pass_begin_in_mode(Cpu *cpu, const Plan *plan, Mode mode, float *hidden, Error *error);
 Pass *cpu_pass_begin(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error);
 double cpu_pass_step(Pass *pass);
 void cpu_pass_end(Pass *pass);

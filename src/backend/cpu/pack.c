@@ -27,14 +27,24 @@ typedef struct {
     const float *zeros;
 } PackJob;
 
-static size_t projection_count(const Cpu *cpu)
+/* The projections that are packed: the language model's, then the tower's and its merger's. */
+static size_t layers_projections(const Cpu *cpu)
 {
     return cpu->backbone->layer_count * PROJECTIONS_PACKED;
 }
 
+static size_t projection_count(const Cpu *cpu)
+{
+    return layers_projections(cpu) + (cpu->tower ? layers_projections(cpu->tower) + COUNT_OF(cpu->ends.merger) : 0);
+}
+
 static Projection *projection_at(const Cpu *cpu, size_t index)
 {
-    return &cpu->layers[index / PROJECTIONS_PACKED].projections[index % PROJECTIONS_PACKED];
+    if (index < layers_projections(cpu))
+        return &cpu->layers[index / PROJECTIONS_PACKED].projections[index % PROJECTIONS_PACKED];
+    index -= layers_projections(cpu);
+    size_t in_layers = layers_projections(cpu->tower);
+    return index < in_layers ? projection_at(cpu->tower, index) : &cpu->tower->ends.merger[index - in_layers];
 }
 
 static size_t packed_lay_out(const Cpu *cpu, char *base)
@@ -155,9 +165,10 @@ static void panel_pack_task(void *context, size_t panel, size_t thread)
     const Projection *projection = job->projection;
     const Workspace *workspace = &job->cpu->workspaces[thread];
     Outlet biases = {EDGE_STORE, projection->packed.biases + panel * PANEL * ROLE_COUNT, PANEL};
-    projection_widen_panel(projection, panel, workspace->panel);
+    float room[PANEL];
+    const float *own = projection_widen_panel(projection, panel, workspace->panel, room);
     job->cpu->kernels.float_product(&(FloatProduct){ROLE_COUNT, projection->width, projection->packed.centres,
-                                                    projection->width, workspace->panel, biases});
+                                                    projection->width, workspace->panel, biases, own});
     for (size_t output = panel * PANEL; output < (panel + 1) * PANEL; output++)
         output_pack(job, output, workspace);
 }
@@ -174,11 +185,10 @@ static void projection_pack(PackJob *job)
 /* Runs a plan with FP32 projections, and with q8's attention, whose form saved prefixes then have. */
 static bool plan_run_exactly(Cpu *cpu, const Plan *plan, bool is_tapped, Progress progress, Error *error)
 {
-    Pass *pass = cpu_pass_begin(&cpu->interface, plan, PRECISION_Q8, NULL, error);
+    Mode mode = {.attention = &cpu->kernels.fast_attention, .is_tapped = is_tapped};
+    Pass *pass = pass_begin_in_mode(cpu, plan, mode, NULL, error);
     if (!pass)
         return false;
-    pass->is_integer = false;
-    pass->is_tapped = is_tapped;
     for (double done = 0; done < 1;) {
         done = cpu_pass_step(pass);
         progress_report(progress, "pack", "statistics", (uint64_t)(done * PROGRESS_STEPS), PROGRESS_STEPS);
@@ -197,11 +207,14 @@ bool cpu_pack(Backend *backend, const Plan *samples, const Plan *lead, char *pac
         projection->statistics = (Statistics){.sums = arena_array(&arena, double, projection->width *ROLE_COUNT),
                                               .squares = arena_array(&arena, double, projection->width)};
     }
-    PackJob job = {cpu, NULL, arena_array(&arena, float, cpu->widest), arena_array(&arena, float, cpu->widest)};
-    bool ok = (!arena.failed || fail_memory(error)) && plan_run_exactly(cpu, lead, false, (Progress){0}, error) &&
+    size_t widest = size_max(cpu->widest, cpu->tower ? cpu->tower->widest : 0);
+    PackJob job = {cpu, NULL, arena_array(&arena, float, widest), arena_array(&arena, float, widest)};
+    bool ok = (!arena.failed || fail_memory(error)) &&
+              (!lead || plan_run_exactly(cpu, lead, false, (Progress){0}, error)) &&
               plan_run_exactly(cpu, samples, true, progress, error);
     packed_lay_out(cpu, packed);
     for (size_t i = 0; i < count; i++) {
+        job.cpu = i < layers_projections(cpu) ? cpu : cpu->tower;
         job.projection = projection_at(cpu, i);
         if (ok) {
             projection_pack(&job);

@@ -28,98 +28,98 @@ size_t cpu_prefix_bytes(const Backend *backend, Precision precision, size_t leng
 
 char *prefix_of_layer(const Pass *pass, const Prefix *prefix)
 {
-    return prefix->state + prefix_bytes_below(pass->cpu, pass->attention, prefix->length, pass->layer);
+    return prefix->state + prefix_bytes_below(pass->cpu, pass->mode.attention, prefix->length, pass->at.layer);
 }
 
-static size_t pass_lay_out(Pass *pass)
+static Rows residual_add(Layout *layout, const Backbone *backbone, const Plan *plan)
+{
+    size_t stride = row_stride(backbone->hidden);
+    return (Rows){layout_array(layout, float, plan->token_count *stride), stride};
+}
+
+static size_t pass_lay_out(Pass *pass, bool has_places)
 {
     const Backbone *backbone = pass->cpu->backbone;
-    const Plan *plan = pass->plan;
+    const Plan *plan = pass->whole_plan;
     size_t pages = divide_up(plan->longest_row, PAGE_KEYS);
-    size_t stride = row_stride(backbone->hidden);
+    size_t slots = size_max(plan->slot_count, pass->plan->slot_count);
     Layout layout = {pass->memory.data, 0};
     pass->pages = layout_array(&layout, char *, pages);
-    pass->residual = (Rows){layout_array(&layout, float, plan->token_count *stride), stride};
-    pass->delta_states = layout_add(&layout, (1 + plan->slot_count) * backbone->delta.value_heads,
+    pass->whole_residual = residual_add(&layout, backbone, plan);
+    pass->residual = plan->early ? residual_add(&layout, backbone, plan->early) : pass->whole_residual;
+    pass->turns = has_places ? layout_array(&layout, float, plan->token_count * backbone->rotated_width) : NULL;
+    pass->delta_states = layout_add(&layout, (1 + slots) * backbone->delta.value_heads,
                                     delta_head_floats(&backbone->delta) * sizeof(float));
-    pass->own_pages = layout_add(&layout, pages, attention_page_bytes(pass->cpu, pass->attention));
+    pass->own_pages = layout_add(&layout, pages, attention_page_bytes(pass->cpu, pass->mode.attention));
     return layout.size;
 }
 
-static bool pass_prepare(Pass *pass, Error *error)
+Pass *pass_create(Cpu *cpu, const Plan *plan, Mode mode, bool has_places, Error *error)
+{
+    Pass *pass = malloc(sizeof *pass);
+    if (!pass) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    *pass = (Pass){.cpu = cpu, .mode = mode, .whole_plan = plan, .plan = plan->early ? plan->early : plan};
+    if (!region_allocate(&pass->memory, pass_lay_out(pass, has_places), "answer this request", error)) {
+        free(pass);
+        return NULL;
+    }
+    pass_lay_out(pass, has_places);
+    return pass;
+}
+
+static bool text_embed(Pass *pass, Error *error)
 {
     const Backbone *backbone = pass->cpu->backbone;
     const Plan *plan = pass->plan;
-    if (!attention_extend_turns(pass->cpu, plan->longest_row, error) ||
-        !region_allocate(&pass->memory, pass_lay_out(pass), "answer this request", error))
-        return false;
-    pass_lay_out(pass);
     for (size_t t = 0; t < plan->token_count; t++)
-        if (!tensor_read(backbone->embeddings, token_id(plan->tokens[t]) * backbone->hidden, backbone->hidden,
+        if (token_role(plan->tokens[t]) != ROLE_MEDIA &&
+            !tensor_read(backbone->embeddings, token_id(plan->tokens[t]) * backbone->hidden, backbone->hidden,
                          row_at(pass->residual, t), error))
             return false;
     return true;
 }
 
-Pass *cpu_pass_begin(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error)
+static void media_embed(Pass *pass)
 {
-    Pass *pass = calloc(1, sizeof *pass);
-    if (!pass) {
-        (void)fail_memory(error);
+    const Plan *plan = pass->plan;
+    for (size_t t = 0; plan->places && t < plan->token_count; t++)
+        if (plan->places[t].embedding)
+            memcpy(row_at(pass->residual, t), plan->places[t].embedding, pass->cpu->backbone->hidden * sizeof(float));
+}
+
+Pass *pass_begin_in_mode(Cpu *cpu, const Plan *plan, Mode mode, float *hidden, Error *error)
+{
+    Pass *pass = pass_create(cpu, plan, mode, plan->places != NULL, error);
+    if (!pass || !text_embed(pass, error) || (!plan->places && !rope_extend(cpu, plan->longest_row, error)) ||
+        (plan->picture_count > 0 && !(pass->tower = tower_pass_begin(cpu->tower, plan, mode, error)))) {
+        cpu_pass_end(pass);
         return NULL;
     }
-    pass->cpu = (Cpu *)backend;
-    pass->plan = plan;
-    pass->attention = attention_for(pass->cpu, precision);
-    pass->is_integer = precision != PRECISION_F32;
     pass->hidden = hidden;
-    /* Blocks are of one size, since a short last one would read all of a layer's weights for little work. */
-    size_t blocks = divide_up(plan->token_count, BLOCK_TOKENS);
-    pass->block_tokens = round_up(divide_up(plan->token_count, blocks), 2 * (size_t)TILE_TOKENS);
-    if (pass_prepare(pass, error))
-        return pass;
-    cpu_pass_end(pass);
-    return NULL;
+    for (size_t t = 0; plan->places && t < plan->token_count; t++)
+        rope_fill(cpu, pass->turns + t * cpu->backbone->rotated_width, plan->places[t].axes);
+    if (!pass->tower)
+        media_embed(pass);
+    return pass;
+}
+
+Pass *cpu_pass_begin(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error)
+{
+    Cpu *cpu = (Cpu *)backend;
+    Mode mode = {.attention = attention_for(cpu, precision), .is_integer = precision != PRECISION_F32};
+    return pass_begin_in_mode(cpu, plan, mode, hidden, error);
 }
 
 void cpu_pass_end(Pass *pass)
 {
-    if (pass)
-        region_free(&pass->memory);
+    if (!pass)
+        return;
+    tower_pass_end(pass->tower);
+    region_free(&pass->memory);
     free(pass);
-}
-
-static void block_take(Pass *pass, Block *block, bool is_pruned)
-{
-    const Plan *plan = pass->plan;
-    size_t first = pass->next_token;
-    size_t end = size_min(first + pass->block_tokens, plan->token_count);
-    Rows residual = {row_at(pass->residual, first), pass->residual.stride};
-    block->all = (Batch){plan->tokens + first, end - first, residual};
-    block->kept = (Batch){block->kept_tokens, 0, residual};
-    for (size_t t = 0; t < block->all.count; t++) {
-        if (is_pruned && token_role(block->all.tokens[t]) == ROLE_PLAIN)
-            continue;
-        block->kept_rows[block->kept.count] = (uint16_t)t;
-        block->kept_tokens[block->kept.count++] = block->all.tokens[t];
-    }
-    for (block->piece_count = 0; pass->next_token < end;) {
-        const Run *run = &plan->runs[pass->next_run];
-        size_t done = pass->next_token - run->first;
-        size_t count = size_min(run->count - done, end - pass->next_token);
-        bool ends_run = done + count == run->count;
-        block->pieces[block->piece_count++] =
-            (Piece){run, pass->next_token - first, count, run->position + done, done == 0, ends_run};
-        pass->next_token += count;
-        pass->next_run += ends_run;
-    }
-}
-
-void block_compact(const Block *block, Rows rows)
-{
-    for (size_t i = 0; i < block->kept.count; i++)
-        if (block->kept_rows[i] != i)
-            memcpy(row_at(rows, i), row_at(rows, block->kept_rows[i]), rows.stride * sizeof(float));
 }
 
 static void mlp_forward(const Pass *pass, Layer *layer, Batch batch)
@@ -132,32 +132,60 @@ static void hidden_write(Pass *pass, Batch batch)
 {
     const Backbone *backbone = pass->cpu->backbone;
     for (size_t t = 0; t < batch.count; t++)
-        if (token_role(batch.tokens[t]) != ROLE_PLAIN)
-            rms_norm(pass->cpu, pass->hidden + pass->next_read++ * backbone->hidden, row_at(batch.residual, t),
+        if (token_is_read(batch.tokens[t]))
+            rms_norm(pass->cpu, pass->hidden + pass->at.read++ * backbone->hidden, row_at(batch.residual, t),
                      backbone->final_norm, backbone->hidden);
 }
 
-double cpu_pass_step(Pass *pass)
+/* From here on rows differ from their first token, so each gets its own copy of what they shared. */
+static void rows_unshare(Pass *pass)
 {
-    size_t layer_count = pass->cpu->backbone->layer_count;
-    size_t token_count = pass->plan->token_count;
-    Layer *layer = &pass->cpu->layers[pass->layer];
-    bool is_last = pass->layer + 1 == layer_count;
+    const Plan *plan = pass->whole_plan;
+    for (size_t t = 0; t < plan->token_count; t++)
+        memcpy(row_at(pass->whole_residual, t), row_at(pass->residual, plan->sources[t]),
+               pass->cpu->backbone->hidden * sizeof(float));
+    pass->plan = plan;
+    pass->residual = pass->whole_residual;
+}
+
+bool layers_step(Pass *pass)
+{
+    const Cpu *cpu = pass->cpu;
+    if (pass->plan != pass->whole_plan && pass->at.layer == cpu->interface.causal_layers)
+        rows_unshare(pass);
+    Layer *layer = &cpu->layers[pass->at.layer];
+    bool is_read = pass->hidden && pass->at.layer + 1 == cpu->backbone->layer_count;
     Block block;
-    block_take(pass, &block, is_last && !pass->is_tapped);
+    block_take(pass, &block, is_read);
 
     if (layer->weights->mixer == MIXER_ATTENTION)
         attention_forward(pass, layer, &block);
     else
         delta_forward(pass, layer, &block);
     mlp_forward(pass, layer, block.kept);
-    if (is_last && pass->hidden)
+    if (is_read)
         hidden_write(pass, block.kept);
 
-    if (pass->next_token == token_count) {
-        pass->layer++;
-        pass->next_token = 0;
-        pass->next_run = 0;
+    if (pass->at.token == pass->plan->token_count)
+        pass->at = (Cursor){.layer = pass->at.layer + 1};
+    return pass->at.layer == cpu->backbone->layer_count;
+}
+
+double cpu_pass_step(Pass *pass)
+{
+    double tower_share = pass->whole_plan->picture_count > 0 ? 0.25 : 0;
+    if (pass->tower) {
+        double done = tower_pass_step(pass->tower);
+        if (done == 1) {
+            tower_pass_end(pass->tower);
+            pass->tower = NULL;
+            media_embed(pass);
+        }
+        return done * tower_share;
     }
-    return (double)(pass->layer * token_count + pass->next_token) / (double)(layer_count * token_count);
+    if (layers_step(pass))
+        return 1;
+    size_t tokens = pass->at.sweep == SWEEP_KEYS ? pass->at.stretch_first : pass->at.token;
+    double layers = (double)pass->at.layer + (double)tokens / (double)pass->plan->token_count;
+    return tower_share + (1 - tower_share) * layers / (double)pass->cpu->backbone->layer_count;
 }

@@ -1,7 +1,5 @@
 /* A projection takes two loops over the pool: one across tokens, which norms and quantizes the input, and one across
  * panels of outputs. No sum is ever split between threads. */
-#include <math.h>
-
 #include "backend/cpu/cpu.h"
 
 enum { LARGEST_BLOCK = 1024, TOKENS_PER_TASK = 8, WIDEN_INPUTS = 128 };
@@ -15,7 +13,7 @@ typedef struct {
     size_t slice_tokens; /* FP32 only */
 } ProjectJob;
 
-void projection_init(Projection *projection, const float *norm, Edge edge, const Tensor *const parts[MAX_PARTS])
+void projection_init(Projection *projection, Norm norm, Edge edge, const Tensor *const parts[MAX_PARTS])
 {
     *projection = (Projection){.norm = norm, .edge = edge, .inputs = parts[0]->shape[1], .block = CHUNK};
     projection->width = round_up(projection->inputs, CHUNK);
@@ -47,8 +45,8 @@ bool projection_source(const Projection *projection, size_t output, const Tensor
 }
 
 /* Gives a panel as FP32 [width][PANEL]. Doing that for every block costs little beside the product, and spares a copy
- * of the weights at twice their size. */
-void projection_widen_panel(const Projection *projection, size_t panel, float *weights)
+ * of the weights at twice their size. Returns `biases`, filled, or NULL if there are none. */
+const float *projection_widen_panel(const Projection *projection, size_t panel, float *weights, float biases[PANEL])
 {
     enum { GROUP = 4 };
     for (size_t first = 0; first < PANEL; first += GROUP) {
@@ -68,14 +66,27 @@ void projection_widen_panel(const Projection *projection, size_t panel, float *w
                     weights[(start + i) * PANEL + first + j] = rows[j][i];
         }
     }
+    for (size_t j = 0; j < PANEL; j++) {
+        const Tensor *tensor = NULL;
+        size_t row = 0;
+        biases[j] =
+            projection_source(projection, panel * PANEL + j, &tensor, &row) && tensor->bias ? tensor->bias[row] : 0;
+    }
+    return projection->parts[0]->bias ? biases : NULL;
 }
 
 void rms_norm(const Cpu *cpu, float *output, const float *input, const float *weights, size_t width)
 {
-    float mean_square = cpu->kernels.sum_squares(input, width) / (float)width;
-    /* Squares that overflow would give a factor of zero, and so an answer that looks fine. */
-    float factor = isfinite(mean_square) ? 1 / sqrtf(mean_square + cpu->backbone->norm_epsilon) : NAN;
+    float factor = norm_factor(cpu->kernels.sum_squares(input, width), width, cpu->backbone->norm_epsilon);
     cpu->kernels.scale(output, input, factor, weights, width);
+}
+
+void norm_apply(const Cpu *cpu, float *output, const float *input, Norm norm, size_t width)
+{
+    if (norm.biases)
+        cpu->kernels.layer_norm(output, input, norm.weights, norm.biases, cpu->backbone->norm_epsilon, width);
+    else
+        rms_norm(cpu, output, input, norm.weights, width);
 }
 
 static Outlet outlet_of(const ProjectJob *job, size_t panel, size_t first_token)
@@ -90,8 +101,8 @@ static void norm_task(void *context, size_t item, size_t thread)
     (void)thread;
     const ProjectJob *job = context;
     for (size_t t = item * TOKENS_PER_TASK; t < size_min((item + 1) * TOKENS_PER_TASK, job->batch.count); t++)
-        rms_norm(job->cpu, row_at(job->cpu->normed, t), row_at(job->input, t), job->projection->norm,
-                 job->projection->inputs);
+        norm_apply(job->cpu, row_at(job->cpu->normed, t), row_at(job->input, t), job->projection->norm,
+                   job->projection->inputs);
 }
 
 static void float_product_task(void *context, size_t item, size_t thread)
@@ -101,13 +112,15 @@ static void float_product_task(void *context, size_t item, size_t thread)
     size_t panel = job->first_panel + item / slices;
     size_t first = item % slices * job->slice_tokens;
     float *weights = job->cpu->workspaces[thread].panel;
-    projection_widen_panel(job->projection, panel, weights);
+    float room[PANEL];
+    const float *biases = projection_widen_panel(job->projection, panel, weights, room);
     job->cpu->kernels.float_product(&(FloatProduct){.tokens = size_min(job->slice_tokens, job->batch.count - first),
                                                     .width = job->projection->width,
                                                     .inputs = row_at(job->input, first),
                                                     .stride = job->input.stride,
                                                     .weights = weights,
-                                                    .outlet = outlet_of(job, panel, first)});
+                                                    .outlet = outlet_of(job, panel, first),
+                                                    .biases = biases});
 }
 
 static void quantize_task(void *context, size_t item, size_t thread)
@@ -120,8 +133,8 @@ static void quantize_task(void *context, size_t item, size_t thread)
     memset(workspace->row + projection->inputs, 0, (width - projection->inputs) * sizeof(float));
     for (size_t t = item * TOKENS_PER_TASK; t < size_min((item + 1) * TOKENS_PER_TASK, job->batch.count); t++) {
         const float *values = row_at(job->input, t);
-        if (projection->norm) {
-            rms_norm(cpu, workspace->row, values, projection->norm, projection->inputs);
+        if (projection->norm.weights) {
+            norm_apply(cpu, workspace->row, values, projection->norm, projection->inputs);
             values = workspace->row;
         }
         Role role = token_role(job->batch.tokens[t]);
@@ -178,16 +191,16 @@ void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows 
     ProjectJob job = {cpu, projection, batch, input, output, first_panel, end_panel, batch.count};
     size_t token_tasks = divide_up(batch.count, TOKENS_PER_TASK);
     size_t panels = end_panel - first_panel;
-    if (pass->is_integer && projection->packed.weights) {
+    if (pass->mode.is_integer && projection->packed.weights) {
         pool_run(cpu->pool, token_tasks, quantize_task, &job);
         pool_run(cpu->pool, panels, integer_product_task, &job);
         return;
     }
-    if (projection->norm) {
+    if (projection->norm.weights) {
         pool_run(cpu->pool, token_tasks, norm_task, &job);
         job.input = cpu->normed;
     }
-    if (pass->is_tapped && projection->statistics.sums)
+    if (pass->mode.is_tapped && projection->statistics.sums)
         statistics_add(projection, batch, job.input);
     job.slice_tokens = size_max(divide_up(batch.count, divide_up(pool_threads(cpu->pool), panels)), 48);
     pool_run(cpu->pool, panels * divide_up(batch.count, job.slice_tokens), float_product_task, &job);

@@ -26,8 +26,8 @@ enum {
 };
 
 /* What happens to a product's results on their way out. With EDGE_SWIGLU a panel is 16 gates and then 16 ups, and gives
- * 16 values. */
-typedef enum { EDGE_STORE, EDGE_ADD, EDGE_SWIGLU } Edge;
+ * 16 values. EDGE_GELU is the tanh form. */
+typedef enum { EDGE_STORE, EDGE_ADD, EDGE_SWIGLU, EDGE_GELU } Edge;
 
 typedef struct {
     Edge edge;
@@ -41,6 +41,7 @@ typedef struct {
     size_t stride;
     const float *weights; /* [width][PANEL] */
     Outlet outlet;
+    const float *biases; /* [PANEL], or NULL */
 } FloatProduct;
 
 /* Activations lie in tiles: [tokens / 16][width / 64][16][64], with room for a multiple of 32 tokens. Weights lie as
@@ -122,6 +123,9 @@ typedef struct {
     /* output = input * factor * weights; `weights` may be NULL. */
     void (*scale)(float *output, const float *input, float factor, const float *weights, size_t width);
 
+    void (*layer_norm)(float *output, const float *input, const float *weights, const float *biases, float epsilon,
+                       size_t width);
+
     /* Turns the pairs (i, i + half) by the angles whose cosines, then sines, are in `turns`. */
     void (*rope)(float *values, const float *turns, size_t half);
 
@@ -154,6 +158,16 @@ void kernels_fill_scalar(Kernels *kernels);
 void kernels_fill_avx2(Kernels *kernels);
 void kernels_fill_avx512(Kernels *kernels);
 void kernels_fill_amx(Kernels *kernels);
+
+/* Squares that overflow would give a factor of zero, and so an answer that looks fine. */
+static inline float norm_factor(float sum_squares, size_t width, float epsilon)
+{
+    return isfinite(sum_squares) ? 1 / sqrtf(sum_squares / (float)width + epsilon) : NAN;
+}
+
+/* The tanh form of GELU is x sigmoid(x (GELU_LINEAR + GELU_CUBIC x x)). */
+#define GELU_LINEAR 1.5957691216F
+#define GELU_CUBIC (GELU_LINEAR * 0.044715F)
 
 static inline size_t activation_offset(size_t token, size_t width)
 {

@@ -23,6 +23,19 @@ static void scale(float *output, const float *input, float factor, const float *
         output[i] = input[i] * factor * (weights ? weights[i] : 1);
 }
 
+static void layer_norm(float *output, const float *input, const float *weights, const float *biases, float epsilon,
+                       size_t width)
+{
+    double sum = 0;
+    for (size_t i = 0; i < width; i++)
+        sum += input[i];
+    for (size_t i = 0; i < width; i++)
+        output[i] = input[i] - (float)(sum / (double)width);
+    float factor = norm_factor(sum_squares(output, width), width, epsilon);
+    for (size_t i = 0; i < width; i++)
+        output[i] = output[i] * factor * weights[i] + biases[i];
+}
+
 static void rope(float *values, const float *turns, size_t half)
 {
     for (size_t i = 0; i < half; i++) {
@@ -109,6 +122,9 @@ static void results_write(const Outlet *outlet, size_t token, const float result
     if (outlet->edge == EDGE_SWIGLU) {
         for (size_t j = 0; j < PANEL / 2; j++)
             output[j] = results[j] * sigmoid(results[j]) * results[j + PANEL / 2];
+    } else if (outlet->edge == EDGE_GELU) {
+        for (size_t j = 0; j < PANEL; j++)
+            output[j] = results[j] * sigmoid(results[j] * (GELU_LINEAR + GELU_CUBIC * results[j] * results[j]));
     } else {
         for (size_t j = 0; j < PANEL; j++)
             output[j] = results[j] + (outlet->edge == EDGE_ADD ? output[j] : 0);
@@ -119,6 +135,8 @@ static void float_product(const FloatProduct *job)
 {
     for (size_t t = 0; t < job->tokens; t++) {
         float totals[PANEL] = {0};
+        if (job->biases)
+            memcpy(totals, job->biases, sizeof totals);
         for (size_t start = 0; start < job->width; start += CHUNK) {
             float sums[PANEL] = {0};
             for (size_t i = start; i < start + CHUNK; i++)
@@ -213,6 +231,7 @@ void kernels_fill_scalar(Kernels *kernels)
     AttentionKernels attention = {sizeof(float), store, attend};
     *kernels = (Kernels){.sum_squares = sum_squares,
                          .scale = scale,
+                         .layer_norm = layer_norm,
                          .rope = rope,
                          .gate = gate,
                          .convolve = convolve,

@@ -40,6 +40,15 @@ ALWAYS_INLINE void results_write(Edge edge, float *output, const Vector results[
             vector_store(output + j * LANES, results[j] * vector_sigmoid(results[j]) * results[j + HALF]);
         return;
     }
+    if (edge == EDGE_GELU) {
+        UNROLLED
+        for (size_t j = 0; j < PANEL / LANES; j++) {
+            Vector x = results[j];
+            Vector slope = vector_fma(x * x, vector_of(GELU_CUBIC), vector_of(GELU_LINEAR));
+            vector_store(output + j * LANES, x * vector_sigmoid(x * slope));
+        }
+        return;
+    }
     UNROLLED
     for (size_t j = 0; j < PANEL / LANES; j++)
         vector_store(output + j * LANES, edge == EDGE_ADD ? results[j] + vector_load(output + j * LANES) : results[j]);

@@ -32,6 +32,23 @@ static void scale(float *output, const float *input, float factor, const float *
     }
 }
 
+static void layer_norm(float *output, const float *input, const float *weights, const float *biases, float epsilon,
+                       size_t width)
+{
+    Vector sum = vector_of(0);
+    for (size_t i = 0; i < width; i += LANES)
+        sum += vector_load_part(input + i, width - i);
+    Vector mean = vector_of(vector_reduce_sum(sum) / (float)width);
+    for (size_t i = 0; i < width; i += LANES)
+        vector_store_part(output + i, vector_load_part(input + i, width - i) - mean, width - i);
+    Vector factor = vector_of(norm_factor(sum_squares(output, width), width, epsilon));
+    for (size_t i = 0; i < width; i += LANES) {
+        Vector x = vector_load_part(output + i, width - i) * factor;
+        x = vector_fma(x, vector_load_part(weights + i, width - i), vector_load_part(biases + i, width - i));
+        vector_store_part(output + i, x, width - i);
+    }
+}
+
 static void rope(float *values, const float *turns, size_t half)
 {
     for (size_t i = 0; i < half; i += LANES) {
@@ -201,6 +218,7 @@ static void row_kernels_fill(Kernels *kernels)
 {
     kernels->sum_squares = sum_squares;
     kernels->scale = scale;
+    kernels->layer_norm = layer_norm;
     kernels->rope = rope;
     kernels->gate = gate;
     kernels->convolve = convolve;

@@ -69,6 +69,8 @@ static void float_product(const FloatProduct *job)
     for (size_t first = 0; first < job->tokens; first += TOKENS) {
         size_t tokens = size_min(TOKENS, job->tokens - first);
         Vector totals[TOKENS][PANEL / LANES];
+        for (size_t t = 0; job->biases && t < tokens; t++)
+            memcpy(totals[t], job->biases, sizeof totals[t]);
         for (size_t start = 0; start == 0 || start < job->width; start += DEPTH) {
             Strip strip = {job->inputs + first * job->stride + start,
                            job->stride,
@@ -77,7 +79,7 @@ static void float_product(const FloatProduct *job)
                            size_min(DEPTH, job->width - start),
                            (float *)totals,
                            PANEL,
-                           start > 0};
+                           start > 0 || job->biases};
             strip_multiply(strip, tokens, PANEL);
         }
         for (size_t t = 0; t < tokens; t++)

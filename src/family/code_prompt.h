@@ -1,0 +1,25 @@
+/* Decision 3.0's prompt, which stock models are asked with too. Options are labelled with codes of one token each, and
+ * an option's logit is its row of a matrix times the last token's hidden state. */
+#ifndef DECISOR_FAMILY_CODE_PROMPT_H
+#define DECISOR_FAMILY_CODE_PROMPT_H
+
+#include "family/family.h"
+
+/* A family's `own`. */
+typedef struct {
+    const char *generation_prompt;
+    const char *codes[MAX_OPTIONS];
+    uint32_t code_ids[MAX_OPTIONS];
+    float *readout; /* [MAX_OPTIONS][hidden] */
+} CodePrompt;
+
+/* Sets the family up, except for the codes and the readout. `lists_questions` must be set before. */
+CodePrompt *code_prompt_open(Family *family, bool has_think_block, Error *error);
+
+void code_prompt_write_shared(const Family *family, Buffer *text, const Request *request, Text media,
+                              size_t *state_end);
+bool code_prompt_encode(const Family *family, const Question *question, TokenList *ids, TokenList *read_at,
+                        Error *error);
+void code_prompt_read_out(const Family *family, Question *question, const float *const *hidden, float *scratch);
+
+#endif
