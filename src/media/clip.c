@@ -24,7 +24,7 @@ static const double max_decoded_pixels = 60.0 * MAX_VIDEO_SECONDS * MAX_VIDEO_SO
 
 struct Clip {
     Ffmpeg ffmpeg;
-    Fault fault;
+    MediaFault fault;
     Text bytes;
     size_t position;
     AVIOContext *input;
@@ -215,7 +215,7 @@ static bool decoder_open(Clip *clip)
     return status_check(clip, ffmpeg->avcodec_open2(clip->decoder, codec, NULL));
 }
 
-Clip *clip_open(Text bytes, ClipTiming *timing, Fault fault)
+Clip *clip_open(Text bytes, ClipTiming *timing, MediaFault fault)
 {
     const char *demuxer = container_identify(bytes, fault);
     Ffmpeg ffmpeg;
@@ -315,6 +315,43 @@ static int clip_orientation(const Clip *clip)
     return anticlockwise == -90 ? 6 : anticlockwise == 90 ? 8 : 1;
 }
 
+/* Where a colour sample lies among the pixels that share it, in 256ths of a pixel. It matters for frames of more than 8
+ * bits, whose colour the scaler interpolates. */
+static void chroma_place(const Ffmpeg *ffmpeg, struct SwsContext *scaler, const AVFrame *frame)
+{
+    static const int places[AVCHROMA_LOC_NB][2] = {
+        [AVCHROMA_LOC_LEFT] = {0, 128}, [AVCHROMA_LOC_CENTER] = {128, 128},   [AVCHROMA_LOC_TOPLEFT] = {0, 0},
+        [AVCHROMA_LOC_TOP] = {128, 0},  [AVCHROMA_LOC_BOTTOMLEFT] = {0, 256}, [AVCHROMA_LOC_BOTTOM] = {128, 256}};
+    const AVPixFmtDescriptor *format = ffmpeg->av_pix_fmt_desc_get(frame->format);
+    if (!format || frame->chroma_location <= AVCHROMA_LOC_UNSPECIFIED || frame->chroma_location >= AVCHROMA_LOC_NB)
+        return;
+    if (format->log2_chroma_w == 1)
+        ffmpeg->av_opt_set_int(scaler, "src_h_chr_pos", places[frame->chroma_location][0], 0);
+    if (format->log2_chroma_h == 1)
+        ffmpeg->av_opt_set_int(scaler, "src_v_chr_pos", places[frame->chroma_location][1], 0);
+}
+
+static struct SwsContext *scaler_open(const Ffmpeg *ffmpeg, const AVFrame *frame, int target_format)
+{
+    const struct {
+        const char *name;
+        int value;
+    } settings[] = {{"srcw", frame->width},    {"srch", frame->height}, {"src_format", frame->format},
+                    {"dstw", frame->width},    {"dsth", frame->height}, {"dst_format", target_format},
+                    {"sws_flags", SWS_BICUBIC}};
+    struct SwsContext *scaler = ffmpeg->sws_alloc_context();
+    if (!scaler)
+        return NULL;
+    bool ready = true;
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        ready &= ffmpeg->av_opt_set_int(scaler, settings[i].name, settings[i].value, 0) >= 0;
+    chroma_place(ffmpeg, scaler, frame);
+    if (ready && ffmpeg->sws_init_context(scaler, NULL, NULL) >= 0)
+        return scaler;
+    ffmpeg->sws_freeContext(scaler);
+    return NULL;
+}
+
 /* The scaler's vector code writes past the end of a row, so it gets a frame of FFmpeg's own, which is padded. */
 static bool frame_convert(Clip *clip)
 {
@@ -328,8 +365,7 @@ static bool frame_convert(Clip *clip)
     if (!status_check(clip, ffmpeg->av_frame_get_buffer(converted, 0)))
         return false;
     memset(converted->data[0], 0, (size_t)converted->linesize[0] * (size_t)frame->height);
-    struct SwsContext *scaler = ffmpeg->sws_getContext(frame->width, frame->height, frame->format, frame->width,
-                                                       frame->height, converted->format, SWS_BICUBIC, NULL, NULL, NULL);
+    struct SwsContext *scaler = scaler_open(ffmpeg, frame, converted->format);
     if (!scaler)
         return fail_media(clip->fault, "video_format", "the video's pixel format cannot be converted to RGB");
     const int *matrix = ffmpeg->sws_getCoefficients((int)frame->colorspace); /* BT.601 for one it does not know */

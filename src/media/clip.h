@@ -12,7 +12,7 @@ typedef struct {
 } ClipTiming;
 
 /* Refuses what the headers show to be too large or too long. Later calls report to the same `fault`. */
-Clip *clip_open(Text bytes, ClipTiming *timing, Fault fault);
+Clip *clip_open(Text bytes, ClipTiming *timing, MediaFault fault);
 void clip_close(Clip *clip);
 
 /* Refuses a clip of this many frames if it is too long. */

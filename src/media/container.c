@@ -58,18 +58,21 @@ static bool is_transport_stream(Text bytes, size_t prefix)
     return true;
 }
 
-const char *container_identify(Text bytes, Fault fault)
+static const char *demuxer_if_whole(const char *demuxer, bool is_whole, MediaFault fault)
 {
-    bool is_matroska = bytes_match(bytes, 0, "\x1a\x45\xdf\xa3", 4);
-    if (is_matroska || box_is_one_of(bytes, 0, "ftypmoovmdatwidefreeskippnot")) {
-        if (is_matroska ? elements_are_whole(bytes) : boxes_are_whole(bytes))
-            return is_matroska ? "matroska" : "mov";
-        (void)fail_media(fault, "video_malformed", "the video is cut short");
-    } else if (is_transport_stream(bytes, 0) || is_transport_stream(bytes, 4)) {
-        return "mpegts";
-    } else {
-        (void)fail_media(fault, "video_format",
-                         "not an MP4, WebM, QuickTime, Matroska or MPEG-TS video; convert it to one of these");
-    }
+    return is_whole || fail_media(fault, "video_malformed", "the video is cut short") ? demuxer : NULL;
+}
+
+const char *container_identify(Text bytes, MediaFault fault)
+{
+    if (bytes_match(bytes, 0, "\x1a\x45\xdf\xa3", 4))
+        return demuxer_if_whole("matroska", elements_are_whole(bytes), fault);
+    if (box_is_one_of(bytes, 0, "ftypmoovmdatwidefreeskippnot"))
+        return demuxer_if_whole("mov", boxes_are_whole(bytes), fault);
+    for (size_t prefix = 0; prefix <= 4; prefix += 4)
+        if (is_transport_stream(bytes, prefix))
+            return demuxer_if_whole("mpegts", bytes.length % (prefix + TRANSPORT_PACKET_BYTES) == 0, fault);
+    (void)fail_media(fault, "video_format",
+                     "not an MP4, WebM, QuickTime, Matroska or MPEG-TS video; convert it to one of these");
     return NULL;
 }

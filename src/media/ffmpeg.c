@@ -11,7 +11,7 @@
 #define LIBRARY_NAME(name, major) "lib" name ".so." AV_STRINGIFY(major)
 #endif
 
-static bool library_load(void **library, const char *name, Fault fault)
+static bool library_load(void **library, const char *name, MediaFault fault)
 {
     *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
     return *library || fail_media(fault, "video_unsupported",
@@ -20,7 +20,7 @@ static bool library_load(void **library, const char *name, Fault fault)
                                   name);
 }
 
-static bool symbol_load(void *library, const char *name, void *function, Fault fault)
+static bool symbol_load(void *library, const char *name, void *function, MediaFault fault)
 {
     void *address = dlsym(library, name);
     memcpy(function, (const void *)&address, sizeof address);
@@ -31,7 +31,7 @@ static bool symbol_load(void *library, const char *name, void *function, Fault f
 
 /* FFmpeg has one log level for the process, and its demuxers cannot be silenced any other way. So the level is ours to
  * set only when we are the first to load it; a program that already uses FFmpeg keeps its own. */
-static bool utilities_load(Ffmpeg *ffmpeg, Fault fault)
+static bool utilities_load(Ffmpeg *ffmpeg, MediaFault fault)
 {
     const char *name = LIBRARY_NAME("avutil", LIBAVUTIL_VERSION_MAJOR);
     void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD);
@@ -42,10 +42,10 @@ static bool utilities_load(Ffmpeg *ffmpeg, Fault fault)
         ffmpeg->av_log_set_level(AV_LOG_QUIET);
     return LOAD(av_dict_free) && LOAD(av_dict_set_int) && LOAD(av_display_rotation_get) && LOAD(av_frame_alloc) &&
            LOAD(av_frame_free) && LOAD(av_frame_get_buffer) && LOAD(av_frame_unref) && LOAD(av_free) &&
-           LOAD(av_malloc) && LOAD(av_strdup);
+           LOAD(av_malloc) && LOAD(av_opt_set_int) && LOAD(av_pix_fmt_desc_get) && LOAD(av_strdup);
 }
 
-static bool codecs_load(Ffmpeg *ffmpeg, Fault fault)
+static bool codecs_load(Ffmpeg *ffmpeg, MediaFault fault)
 {
     void *library = NULL;
     return library_load(&library, LIBRARY_NAME("avcodec", LIBAVCODEC_VERSION_MAJOR), fault) && LOAD(av_packet_alloc) &&
@@ -54,7 +54,7 @@ static bool codecs_load(Ffmpeg *ffmpeg, Fault fault)
            LOAD(avcodec_parameters_to_context) && LOAD(avcodec_receive_frame) && LOAD(avcodec_send_packet);
 }
 
-static bool formats_load(Ffmpeg *ffmpeg, Fault fault)
+static bool formats_load(Ffmpeg *ffmpeg, MediaFault fault)
 {
     void *library = NULL;
     return library_load(&library, LIBRARY_NAME("avformat", LIBAVFORMAT_VERSION_MAJOR), fault) &&
@@ -66,14 +66,15 @@ static bool formats_load(Ffmpeg *ffmpeg, Fault fault)
            LOAD(avio_alloc_context) && LOAD(avio_context_free);
 }
 
-static bool scaler_load(Ffmpeg *ffmpeg, Fault fault)
+static bool scaler_load(Ffmpeg *ffmpeg, MediaFault fault)
 {
     void *library = NULL;
     return library_load(&library, LIBRARY_NAME("swscale", LIBSWSCALE_VERSION_MAJOR), fault) && LOAD(sws_freeContext) &&
-           LOAD(sws_getCoefficients) && LOAD(sws_getContext) && LOAD(sws_scale) && LOAD(sws_setColorspaceDetails);
+           LOAD(sws_getCoefficients) && LOAD(sws_alloc_context) && LOAD(sws_init_context) && LOAD(sws_scale) &&
+           LOAD(sws_setColorspaceDetails);
 }
 
-bool ffmpeg_load(Ffmpeg *ffmpeg, Fault fault)
+bool ffmpeg_load(Ffmpeg *ffmpeg, MediaFault fault)
 {
     return utilities_load(ffmpeg, fault) && codecs_load(ffmpeg, fault) && formats_load(ffmpeg, fault) &&
            scaler_load(ffmpeg, fault);

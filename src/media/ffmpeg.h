@@ -10,6 +10,8 @@
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
 #include <libavutil/display.h>
+#include <libavutil/opt.h>
+#include <libavutil/pixdesc.h>
 #include <libswscale/swscale.h>
 
 /* FFmpeg 6.1 moved a stream's side data into its codec parameters. */
@@ -29,6 +31,8 @@ typedef struct {
     FFMPEG_FUNCTION(av_free);
     FFMPEG_FUNCTION(av_log_set_level);
     FFMPEG_FUNCTION(av_malloc);
+    FFMPEG_FUNCTION(av_opt_set_int);
+    FFMPEG_FUNCTION(av_pix_fmt_desc_get);
     FFMPEG_FUNCTION(av_strdup);
 
     FFMPEG_FUNCTION(av_packet_alloc);
@@ -55,15 +59,16 @@ typedef struct {
     FFMPEG_FUNCTION(avio_alloc_context);
     FFMPEG_FUNCTION(avio_context_free);
 
+    FFMPEG_FUNCTION(sws_alloc_context);
     FFMPEG_FUNCTION(sws_freeContext);
     FFMPEG_FUNCTION(sws_getCoefficients);
-    FFMPEG_FUNCTION(sws_getContext);
+    FFMPEG_FUNCTION(sws_init_context);
     FFMPEG_FUNCTION(sws_scale);
     FFMPEG_FUNCTION(sws_setColorspaceDetails);
 } Ffmpeg;
 
 /* The libraries are never unloaded, so only the first call is slow. */
-bool ffmpeg_load(Ffmpeg *ffmpeg, Fault fault);
+bool ffmpeg_load(Ffmpeg *ffmpeg, MediaFault fault);
 
 #endif
 #endif

@@ -11,7 +11,7 @@ ImageFormat image_format(Text bytes)
     return bytes_match(bytes, 0, "RIFF", 4) && bytes_match(bytes, 8, "WEBP", 4) ? IMAGE_WEBP : IMAGE_UNKNOWN;
 }
 
-bool image_decode(Picture *picture, Text bytes, Fault fault)
+bool image_decode(Picture *picture, Text bytes, MediaFault fault)
 {
 #ifdef DECISOR_WITH_MEDIA
     if (bytes.length > MAX_IMAGE_BYTES)

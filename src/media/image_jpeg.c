@@ -20,7 +20,7 @@ typedef struct {
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
-    Fault fault;
+    MediaFault fault;
 } Reader;
 
 static void on_error(j_common_ptr jpeg)
@@ -99,7 +99,7 @@ static bool pixels_try(Reader *reader, Picture *picture, Text bytes)
     return pixels_read(reader, picture, bytes);
 }
 
-bool image_decode_jpeg(Picture *picture, Text bytes, Fault fault)
+bool image_decode_jpeg(Picture *picture, Text bytes, MediaFault fault)
 {
     Reader reader = {.progress.progress_monitor = on_progress, .fault = fault};
     reader.jpeg.err = jpeg_std_error(&reader.errors);

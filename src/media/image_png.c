@@ -8,7 +8,7 @@
 
 typedef struct {
     Text rest;
-    Fault fault;
+    MediaFault fault;
     bool out_of_memory;
 } Reader;
 
@@ -99,7 +99,7 @@ static bool pixels_try(png_structp png, png_infop info, Picture *picture, Reader
     return pixels_read(png, info, picture, reader);
 }
 
-bool image_decode_png(Picture *picture, Text bytes, Fault fault)
+bool image_decode_png(Picture *picture, Text bytes, MediaFault fault)
 {
     Reader reader = {.rest = bytes, .fault = fault};
     png_structp png =

@@ -7,12 +7,12 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
 
-static bool fail_damaged(Fault fault)
+static bool fail_damaged(MediaFault fault)
 {
     return fail_media(fault, "image_malformed", "the WebP image is cut short or damaged");
 }
 
-static bool frame_decode(Picture canvas, const WebPIterator *frame, Fault fault)
+static bool frame_decode(Picture canvas, const WebPIterator *frame, MediaFault fault)
 {
     WebPDecoderConfig config;
     if (!WebPInitDecoderConfig(&config))
@@ -32,7 +32,7 @@ static bool frame_decode(Picture canvas, const WebPIterator *frame, Fault fault)
     return status == VP8_STATUS_OK || fail_damaged(fault);
 }
 
-bool image_decode_webp(Picture *picture, Text bytes, Fault fault)
+bool image_decode_webp(Picture *picture, Text bytes, MediaFault fault)
 {
     WebPData data = {(const uint8_t *)bytes.data, bytes.length};
     int width = 0, height = 0;

@@ -23,7 +23,7 @@ static bool image_keep(Media *media, Picture picture, size_t max_pixels, Arena *
 bool media_read(Media *media, bool is_video, Text bytes, MediaOptions options, Arena *arena, const char **reason,
                 Error *error)
 {
-    Fault fault = {reason, error};
+    MediaFault fault = {reason, error};
     *media = (Media){.is_video = is_video};
     if (is_video)
         return video_read(media, bytes, options.max_pixels, arena, fault);

@@ -19,7 +19,7 @@ enum { MAX_VIDEO_SOURCE_PIXELS = 8294400 }; /* of one frame */
 typedef struct {
     const char **reason;
     Error *error;
-} Fault;
+} MediaFault;
 
 #define fail_media(fault, word, ...) (*(fault).reason = (word), fail((fault).error, DECISOR_ERROR_REQUEST, __VA_ARGS__))
 
@@ -61,7 +61,7 @@ bool picture_turn(Picture *picture, int orientation, Error *error);
 bool picture_resize(Picture source, Picture target, Error *error);
 
 /* Refuses a source with no pixels, too many, or too long a shape. */
-bool size_check(Size size, bool is_video, Fault fault);
+bool size_check(Size size, bool is_video, MediaFault fault);
 
 /* The size that the tower sees. `max_pixels` is as in MediaOptions; `frame_count` is even. */
 Size size_for_image(Size source, size_t max_pixels);

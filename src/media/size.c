@@ -12,7 +12,7 @@ enum {
     MIN_VIDEO_PIXELS = 4096 /* of all frames together */
 };
 
-bool size_check(Size size, bool is_video, Fault fault)
+bool size_check(Size size, bool is_video, MediaFault fault)
 {
     size_t limit = is_video ? MAX_VIDEO_SOURCE_PIXELS : MAX_IMAGE_SOURCE_PIXELS;
     size_t shorter = size_min(size.width, size.height), longer = size_max(size.width, size.height);
@@ -41,15 +41,16 @@ static Size size_fit(Size source, size_t frame_count, size_t least, size_t most)
     Size rounded = {side_round(source.width), side_round(source.height)};
     double width = (double)source.width, height = (double)source.height;
     double pixels = (double)frame_count * height * width;
+    if (frame_count * size_area(rounded) < least) {
+        double beta = sqrt((double)least / pixels);
+        rounded = (Size){TOKEN_SIDE * (size_t)ceil(width * beta / TOKEN_SIDE),
+                         TOKEN_SIDE * (size_t)ceil(height * beta / TOKEN_SIDE)};
+    }
+    /* Only a lowered budget is near enough to the least for a grown picture to pass it. */
     if (frame_count * size_area(rounded) > most) {
         double beta = sqrt(pixels / (double)most);
         return (Size){TOKEN_SIDE * size_max((size_t)(width / beta / TOKEN_SIDE), 1),
                       TOKEN_SIDE * size_max((size_t)(height / beta / TOKEN_SIDE), 1)};
-    }
-    if (frame_count * size_area(rounded) < least) {
-        double beta = sqrt((double)least / pixels);
-        return (Size){TOKEN_SIDE * (size_t)ceil(width * beta / TOKEN_SIDE),
-                      TOKEN_SIDE * (size_t)ceil(height * beta / TOKEN_SIDE)};
     }
     return rounded;
 }

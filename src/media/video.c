@@ -11,7 +11,7 @@ typedef struct {
     Text bytes;
     size_t max_pixels;
     Arena *arena;
-    Fault fault;
+    MediaFault fault;
     ClipTiming timing;
     Sampling sampling;
     Size source, target;
@@ -96,7 +96,7 @@ static bool frames_read(Reading *reading)
     return size_equals(reading->target, target_size(reading)) || frames_sample_anew(reading);
 }
 
-bool video_read(Media *media, Text bytes, size_t max_pixels, Arena *arena, Fault fault)
+bool video_read(Media *media, Text bytes, size_t max_pixels, Arena *arena, MediaFault fault)
 {
     if (bytes.length > MAX_VIDEO_BYTES)
         return fail_media(fault, "video_too_large", "%s bytes, over the limit of %s; shorten or compress the video",
@@ -123,7 +123,7 @@ bool video_read(Media *media, Text bytes, size_t max_pixels, Arena *arena, Fault
 
 #else
 
-bool video_read(Media *media, Text bytes, size_t max_pixels, Arena *arena, Fault fault)
+bool video_read(Media *media, Text bytes, size_t max_pixels, Arena *arena, MediaFault fault)
 {
     (void)media;
     (void)bytes;

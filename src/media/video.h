@@ -19,8 +19,8 @@ double sampling_pair_seconds(const Sampling *sampling, size_t pair, double frame
 
 /* FFmpeg's name for the demuxer of these bytes. Refuses any container that is not on our list, and one that is shorter
  * than it says. */
-const char *container_identify(Text bytes, Fault fault);
+const char *container_identify(Text bytes, MediaFault fault);
 
-bool video_read(Media *media, Text bytes, size_t max_pixels, Arena *arena, Fault fault);
+bool video_read(Media *media, Text bytes, size_t max_pixels, Arena *arena, MediaFault fault);
 
 #endif

@@ -13,7 +13,7 @@ static void print_frame(const uint8_t *pixels, size_t width, size_t height)
     (void)fwrite(pixels, 3, width * height, stdout);
 }
 
-static bool print_decoded(Text bytes, Fault fault)
+static bool print_decoded(Text bytes, MediaFault fault)
 {
     Picture picture = {0};
     bool decoded = image_decode(&picture, bytes, fault);
@@ -38,7 +38,7 @@ static void print_media(Media media)
             print_frame(media.units[i].frames[frame], width, height);
 }
 
-static bool print_resized(const char *mode, Text bytes, size_t max_pixels, Fault fault)
+static bool print_resized(const char *mode, Text bytes, size_t max_pixels, MediaFault fault)
 {
     Arena arena = {0};
     Media media;
@@ -71,7 +71,7 @@ int main(int argc, char **argv)
     Buffer content = {0};
     const char *reason = NULL;
     Error error;
-    Fault fault = {&reason, &error};
+    MediaFault fault = {&reason, &error};
     bool done = file_read(argv[2], &content, &error) &&
                 (strcmp(argv[1], "decoded") == 0 ? print_decoded(buffer_text(&content), fault)
                                                  : print_resized(argv[1], buffer_text(&content), max_pixels, fault));
