@@ -10,11 +10,14 @@ PROGRAM = BUILD / "decisor"
 MODELS = ROOT / "tests" / "models"
 MODEL_NAMES = sorted(path.name for path in MODELS.iterdir() if path.is_dir())
 REQUESTS = json.loads((MODELS / "requests.json").read_bytes())
+MODELS3 = ROOT / "tests" / "models3"  # those with a vision tower
+MODEL3_NAMES = sorted(path.name for path in MODELS3.iterdir() if path.is_dir())
+REQUESTS3 = json.loads((MODELS3 / "requests.json").read_bytes())
 
 
-def expected(model):
-    """What Transformers gives for each of REQUESTS."""
-    return json.loads((MODELS / f"{model}.expected.json").read_bytes())
+def expected(model, folder=MODELS):
+    """What Transformers gives for each of the folder's requests."""
+    return json.loads((folder / f"{model}.expected.json").read_bytes())
 
 
 def probabilities(answer):
