@@ -1,11 +1,11 @@
 #!/bin/sh
-# Usage: scripts/fuzz.sh SECONDS [json|request|tokenizer]...
+# Usage: scripts/fuzz.sh SECONDS [json|media|request|tokenizer]...
 # Runs the fuzz targets under the sanitizers. What they learn, and any finding, stays in build-fuzz/.
 set -eu
 
 seconds=$1
 shift
-[ $# -gt 0 ] || set -- json request tokenizer
+[ $# -gt 0 ] || set -- json media request tokenizer
 scripts/need.sh build fuzz
 cmake --preset fuzz >/dev/null
 cmake --build --preset fuzz --parallel "$(getconf _NPROCESSORS_ONLN)" >/dev/null
