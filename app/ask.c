@@ -2,8 +2,9 @@
 
 #include "base/decimal.h"
 #include "base/system.h"
+#include "inquiry.h"
+#include "media/media.h"
 #include "protocol/answer.h"
-#include "request_flags.h"
 #include "terminal.h"
 
 enum { BAR_WIDTH = 24 };
@@ -83,25 +84,36 @@ static bool response_draw(Request *request, const char *text, const OpenModel *o
     return true;
 }
 
+static void turned_photos_note(const Inquiry *inquiry)
+{
+    for (size_t i = 0; i < inquiry->request.image_count; i++) {
+        const Attachment *image = &inquiry->request.attachments[i];
+        int orientation = image_orientation(image->bytes);
+        if (orientation != 1)
+            terminal_note("warning: %s is stored turned or mirrored (EXIF orientation %d), and the model saw it so; "
+                          "--upright turns it first",
+                          inquiry_source(inquiry, image), orientation);
+    }
+}
+
 static bool ask_run(const Arguments *arguments, Error *error)
 {
-    Buffer body = {0};
-    Request request = {0};
+    Inquiry inquiry = {0};
     OpenModel opened = {0};
     char *response = NULL;
-    bool ok = request_from_arguments(arguments, &body, &request, error) &&
-              open_model(&opened, arguments, DECISOR_NO_CACHE, error);
-    decisor_request call = request_of(buffer_text(&body));
+    bool ok = inquiry_read(&inquiry, arguments, error) && open_model(&opened, arguments, DECISOR_NO_CACHE, error);
     double start = system_seconds();
-    ok = ok && decisor_ask(opened.model, &call, &response, error) == DECISOR_OK;
+    ok = ok &&
+         (decisor_ask(opened.model, &inquiry.call, &response, error) == DECISOR_OK || inquiry_fail(&inquiry, error));
+    if (ok && !argument_last(arguments, OPTION_UPRIGHT))
+        turned_photos_note(&inquiry);
     if (ok && isatty(STDOUT_FILENO) && !argument_last(arguments, OPTION_JSON))
-        ok = response_draw(&request, response, &opened, system_seconds() - start, error);
+        ok = response_draw(&inquiry.request, response, &opened, system_seconds() - start, error);
     else if (ok)
         puts(response);
     decisor_free(response);
     open_model_close(&opened);
-    request_free(&request);
-    buffer_free(&body);
+    inquiry_free(&inquiry);
     return ok;
 }
 
@@ -113,6 +125,7 @@ const Command ask_command = {
                 "  decisor ask --state @ticket.txt \\\n"
                 "      --choice 'team=Who handles this?' --option 'returns=Damaged goods' --option billing \\\n"
                 "      --score 'urgency=How urgent is it?' --level Routine --level Soon --level Today\n"
+                "  decisor ask -m d3-edge --image photo.jpg --upright --noul 'damaged=Is the box damaged?'\n"
                 "  decisor ask --request request.json | jq .answers\n",
     .options = REQUEST_OPTIONS | MODEL_OPTIONS | OPTION_BIT(OPTION_JSON),
     .run = ask_run};

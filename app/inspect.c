@@ -18,6 +18,22 @@ static uint64_t count_of(const OpenModel *opened, const char *key)
     return count;
 }
 
+static void modalities_print(const Json *modalities)
+{
+    printf("reads         ");
+    for (size_t i = 0; json_is(modalities, JSON_ARRAY) && i < modalities->count; i++)
+        printf("%s%s", i ? ", " : "", json_text(&modalities->items[i]).data);
+    printf("\n");
+}
+
+static void row_limit_print(uint64_t validated, uint64_t longest)
+{
+    printf("row limit     %s tokens", count_text(validated).text);
+    if (longest > validated)
+        printf("; %s with options.long_context", count_text(longest).text);
+    printf("\n");
+}
+
 static void description_print(const OpenModel *opened)
 {
     static const char *const plain[] = {"name", "folder", "repository", "revision", "model_sha256"};
@@ -28,7 +44,8 @@ static void description_print(const OpenModel *opened)
     printf("architecture  %s, %s layers of width %s, %s parameters\n", open_model_fact(opened, "architecture"),
            open_model_fact(opened, "layers"), open_model_fact(opened, "hidden_size"),
            count_text(count_of(opened, "parameters")).text);
-    printf("row limit     %s tokens\n", count_text(count_of(opened, "max_input_tokens")).text);
+    modalities_print(json_get(opened->description, "modalities"));
+    row_limit_print(count_of(opened, "validated_input_tokens"), count_of(opened, "max_input_tokens"));
     printf("runs at       %s on %s, threads: %s\n", open_model_fact(opened, "precision"),
            open_model_fact(opened, "isa"), open_model_fact(opened, "threads"));
     double gap = 0;

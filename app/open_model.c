@@ -1,7 +1,15 @@
 /* Opens the model that a command line asks for. */
 #include "base/system.h"
 #include "command.h"
+#include "media/media.h"
 #include "terminal.h"
+
+static uint32_t switches_read(const Arguments *arguments)
+{
+    return (argument_last(arguments, OPTION_NO_SHARE) ? DECISOR_NO_SHARE : 0U) |
+           (argument_last(arguments, OPTION_AVERAGE_ORDERS) ? DECISOR_AVERAGE_ORDERS : 0U) |
+           (argument_last(arguments, OPTION_UPRIGHT) ? DECISOR_UPRIGHT : 0U);
+}
 
 bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_options *options, Error *error)
 {
@@ -9,11 +17,14 @@ bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_opti
     uint64_t cache_mb = flags & DECISOR_NO_CACHE ? 0 : 1024;
     uint64_t max_queue = 0;
     uint64_t max_queue_tokens = 0;
+    uint64_t max_pixels = 0;
     const char *device = argument_last(arguments, OPTION_DEVICE);
     if (device && strcmp(device, "cpu") != 0)
         return fail(error, DECISOR_ERROR_ARGUMENT, "device \"%s\" is not available; this version runs on cpu", device);
     if (!argument_number(arguments, OPTION_THREADS, 1, 1024, &threads, error) ||
         !argument_number(arguments, OPTION_CACHE_MB, 0, 1 << 24, &cache_mb, error) ||
+        !argument_number(arguments, OPTION_MAX_PIXELS, (uint64_t)TOKEN_SIDE * TOKEN_SIDE, MAX_IMAGE_PIXELS, &max_pixels,
+                         error) ||
         !argument_number(arguments, OPTION_MAX_QUEUE, 1, 1 << 16, &max_queue, error) ||
         !argument_number(arguments, OPTION_MAX_QUEUE_TOKENS, 1, UINT32_MAX, &max_queue_tokens, error))
         return false;
@@ -23,11 +34,12 @@ bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_opti
                                  .isa = argument_last(arguments, OPTION_ISA),
                                  .confidence = argument_last(arguments, OPTION_CONFIDENCE),
                                  .threads = (uint32_t)threads,
-                                 .flags = flags | (argument_last(arguments, OPTION_NO_SHARE) ? DECISOR_NO_SHARE : 0),
+                                 .flags = flags | switches_read(arguments),
                                  .progress = terminal_progress,
                                  .cache_mb = (uint32_t)cache_mb,
                                  .max_queue = (uint32_t)max_queue,
-                                 .max_queue_tokens = max_queue_tokens};
+                                 .max_queue_tokens = max_queue_tokens,
+                                 .max_pixels = max_pixels};
     return true;
 }
 

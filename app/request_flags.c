@@ -142,7 +142,9 @@ static bool order_check(const Arguments *arguments, Error *error)
         if (argument->id == OPTION_OPTION && question != OPTION_CHOICE && question != OPTION_NOUL)
             return fail(error, DECISOR_ERROR_ARGUMENT, "--option must follow a --choice or a --noul");
     }
-    if (argument_count(arguments, OPTION_STATE) != 1 || question == OPTION_COUNT)
+    size_t states = argument_count(arguments, OPTION_STATE);
+    bool has_files = argument_last(arguments, OPTION_IMAGE) || argument_last(arguments, OPTION_VIDEO);
+    if (states > 1 || (states == 0 && !has_files) || question == OPTION_COUNT)
         return fail(error, DECISOR_ERROR_ARGUMENT,
                     "give one --state and at least one --noul, --choice, --score or --questions; or give --request");
     return true;
@@ -150,8 +152,9 @@ static bool order_check(const Arguments *arguments, Error *error)
 
 static bool body_build(const Arguments *arguments, Buffer *body, Error *error)
 {
+    const char *state = argument_last(arguments, OPTION_STATE);
     buffer_append_string(body, "{");
-    if (!order_check(arguments, error) || !state_write(body, argument_last(arguments, OPTION_STATE), error))
+    if (!order_check(arguments, error) || !state_write(body, state ? state : "", error))
         return false;
     Arena arena = {0};
     Buffer ids = {0};

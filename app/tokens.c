@@ -1,27 +1,26 @@
-#include "request_flags.h"
+#include "inquiry.h"
 
 static bool tokens_run(const Arguments *arguments, Error *error)
 {
-    Buffer body = {0};
-    Request request = {0};
+    Inquiry inquiry = {0};
     OpenModel opened = {0};
     char *rows = NULL;
-    bool ok = request_from_arguments(arguments, &body, &request, error) &&
-              open_model(&opened, arguments, DECISOR_NO_WEIGHTS, error);
-    decisor_request call = request_of(buffer_text(&body));
-    ok = ok && decisor_tokens(opened.model, &call, &rows, error) == DECISOR_OK;
+    bool ok =
+        inquiry_read(&inquiry, arguments, error) && open_model(&opened, arguments, DECISOR_NO_WEIGHTS, error) &&
+        (decisor_tokens(opened.model, &inquiry.call, &rows, error) == DECISOR_OK || inquiry_fail(&inquiry, error));
     if (ok)
         puts(rows);
     decisor_free(rows);
     open_model_close(&opened);
-    request_free(&request);
-    buffer_free(&body);
+    inquiry_free(&inquiry);
     return ok;
 }
 
-const Command tokens_command = {.name = "tokens",
-                                .summary = "Print each question's token ids and read positions, loading no weights",
-                                .usage = "--state TEXT QUESTION... | --request FILE",
-                                .examples = "  decisor tokens --request request.json | jq '.rows[].ids | length'\n",
-                                .options = REQUEST_OPTIONS | OPTION_BIT(OPTION_MODEL) | OPTION_BIT(OPTION_JSON),
-                                .run = tokens_run};
+const Command tokens_command = {
+    .name = "tokens",
+    .summary = "Print each question's token ids and read positions, loading no weights",
+    .usage = "--state TEXT QUESTION... | --request FILE",
+    .examples = "  decisor tokens --request request.json | jq '.rows[].ids | length'\n"
+                "  decisor tokens -m d3-edge --request request.json --image photo.jpg --max-pixels 300000\n",
+    .options = REQUEST_OPTIONS | READING_OPTIONS | OPTION_BIT(OPTION_MODEL) | OPTION_BIT(OPTION_JSON),
+    .run = tokens_run};

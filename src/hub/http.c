@@ -117,12 +117,12 @@ static bool origin_of(const Curl *curl, const char *url, Origin *origin, Error *
     return code != CURLUE_OUT_OF_MEMORY || fail_memory(error);
 }
 
-static bool headers_create(HttpClient *client, Error *error)
+static bool headers_create(HttpClient *client, bool is_hub, Error *error)
 {
     /* Sizes and ranges must count the file's own bytes. */
     static const char uncompressed[] = "Accept-Encoding: identity";
     Buffer token = {0}, line = {0};
-    bool ok = settings_token(&token, error);
+    bool ok = !is_hub || settings_token(&token, error);
     if (ok && token.length > 0) {
         buffer_printf(&line, "Authorization: Bearer %s", token.data);
         client->headers_with_token = line.failed ? NULL : client->curl.slist_append(NULL, line.data);
@@ -137,32 +137,45 @@ static bool headers_create(HttpClient *client, Error *error)
     return client->headers || fail_memory(error);
 }
 
-static bool client_start(HttpClient *client, Error *error)
+/* Without a `url`, the client is the hub's. */
+static bool client_start(HttpClient *client, const char *url, Error *error)
 {
     if (!library_load(&client->curl, error))
         return false;
     client->handle = client->curl.easy_init();
     if (!client->handle)
         return fail(error, DECISOR_ERROR_MEMORY, "libcurl could not start: out of memory");
-    if (!settings_endpoint(&client->endpoint, error) ||
+    if (!(url ? path_format(&client->endpoint, error, "%s", url) : settings_endpoint(&client->endpoint, error)) ||
         !origin_of(&client->curl, client->endpoint.text, &client->origin, error))
         return false;
     if (!client->origin.text[0])
-        return fail(error, DECISOR_ERROR_ARGUMENT, "HF_ENDPOINT must be a URL that begins with https:// or http://");
-    return headers_create(client, error);
+        return fail(error, DECISOR_ERROR_ARGUMENT, "%s",
+                    url ? "not a well-formed URL; escape any spaces in it"
+                        : "HF_ENDPOINT must be a URL that begins with https:// or http://");
+    return headers_create(client, !url, error);
 }
 
-HttpClient *http_open(Error *error)
+static HttpClient *client_create(const char *url, Error *error)
 {
     HttpClient *client = calloc(1, sizeof *client);
     if (!client) {
         (void)fail_memory(error);
         return NULL;
     }
-    if (client_start(client, error))
+    if (client_start(client, url, error))
         return client;
     http_close(client);
     return NULL;
+}
+
+HttpClient *http_open(Error *error)
+{
+    return client_create(NULL, error);
+}
+
+HttpClient *http_open_anonymous(const char *url, Error *error)
+{
+    return client_create(url, error);
 }
 
 /* Copies the value of a header line, if it has this name. */
@@ -363,6 +376,12 @@ HttpClient *http_open(Error *error)
 {
     error_set(error, DECISOR_ERROR_UNAVAILABLE, "this build cannot download");
     return NULL;
+}
+
+HttpClient *http_open_anonymous(const char *url, Error *error)
+{
+    (void)url;
+    return http_open(error);
 }
 
 bool http_send(HttpClient *client, HttpRequest request, HttpResponse *response, Error *error)

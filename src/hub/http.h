@@ -1,4 +1,4 @@
-/* HEAD and GET requests to the hub. Redirects are followed here and not by libcurl, because the hub describes a large
+/* HEAD and GET requests. Redirects are followed here and not by libcurl, because the hub describes a large
  * file in the redirect itself, and because the token must not follow them to another host. */
 #ifndef DECISOR_HUB_HTTP_H
 #define DECISOR_HUB_HTTP_H
@@ -39,6 +39,9 @@ typedef struct HttpClient HttpClient;
 
 /* Loads libcurl, and reads the endpoint and the token. */
 HttpClient *http_open(Error *error);
+
+/* A client for a URL that has nothing to do with the hub. It reads no token; give its requests the path "". */
+HttpClient *http_open_anonymous(const char *url, Error *error);
 
 /* Succeeds whatever the status, once a whole answer has come. */
 bool http_send(HttpClient *client, HttpRequest request, HttpResponse *response, Error *error);
