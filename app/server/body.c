@@ -44,7 +44,7 @@ void body_refuse_slow(Call *call)
                                 .message = "the body arrived too slowly; it must keep coming at 8 KiB a second"});
 }
 
-bool body_hold(Call *call, size_t bytes)
+bool body_hold(Call *call, size_t bytes, Error *error)
 {
     Server *server = call->server;
     call->held_bytes += bytes;
@@ -52,10 +52,7 @@ bool body_hold(Call *call, size_t bytes)
     if (call->held_bytes <= ALWAYS_ALLOWED_BYTES || total == call->held_bytes ||
         total <= size_max(LEAST_SHARED_BYTES, 4 * server->max_body_bytes))
         return true;
-    Error error;
-    error_set(&error, DECISOR_ERROR_OVERLOADED, "too many large requests at once; try again soon");
-    call_refuse_error(call, &error);
-    return false;
+    return fail(error, DECISOR_ERROR_OVERLOADED, "too many large requests at once; try again soon");
 }
 
 void body_release(Call *call)
@@ -75,8 +72,11 @@ static bool bytes_keep(Call *call, Buffer *buffer, Text bytes)
 {
     if (bytes.length > call->server->max_body_bytes - buffer->length)
         return refuse_large(call);
-    if (!body_hold(call, bytes.length))
+    Error error;
+    if (!body_hold(call, bytes.length, &error)) {
+        call_refuse_error(call, &error);
         return false;
+    }
     buffer_append_text(buffer, bytes);
     return !buffer->failed || refuse_memory(call);
 }
@@ -118,10 +118,6 @@ bool body_begin(Call *call)
                                     .message = "Content-Encoding must be one of zstd and gzip, or absent"});
         return false;
     }
-    const char *type = call_header(call, "Content-Type");
-    if (type && strncasecmp(type, "multipart/", strlen("multipart/")) == 0)
-        return refuse_bad(call, "image_unsupported",
-                          "a multipart body carries images, and this model reads text only; send plain JSON");
     return true;
 }
 

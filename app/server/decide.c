@@ -1,5 +1,6 @@
 /* The routes that answer questions. */
 #include <errno.h>
+#include <strings.h>
 #include <sys/socket.h>
 
 #include "engine/scheduler.h"
@@ -12,6 +13,7 @@ typedef struct {
     Exchange exchange;
     Served *served;
     Job job;
+    pthread_mutex_t *turn; /* the one that is held, or NULL */
     double received_at, parsed_at;
 } Decision;
 
@@ -60,25 +62,68 @@ static Served *served_find(const Server *server, Text name, Error *error)
     return NULL;
 }
 
-static bool decision_prepare(Call *call, Decision *decision, Error *error)
-{
-    Exchange *exchange = &decision->exchange;
-    bool ok = exchange_parse(exchange, buffer_text(&call->body), error) &&
-              (decision->served = served_find(call->server, json_text(json_get(exchange->body, "model")), error)) &&
-              exchange_check(exchange, error);
-    body_release(call);
-    decision->parsed_at = system_seconds();
-    return ok &&
-           job_prepare(&decision->job, decision->served->opened.model, exchange->requests, exchange->request_count,
-                       error) &&
-           exchange_check(exchange, error);
-}
-
 static bool client_is_there(void *call)
 {
     char next = 0;
     ssize_t count = recv(call_socket(call), &next, 1, MSG_PEEK | MSG_DONTWAIT);
     return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
+}
+
+/* Ends the turn in hand, then waits for `next`, unless that is NULL. */
+static void turn_change(Decision *decision, pthread_mutex_t *next)
+{
+    if (decision->turn)
+        pthread_mutex_unlock(decision->turn);
+    decision->turn = next;
+    if (next)
+        pthread_mutex_lock(next);
+}
+
+static bool decision_parse(Call *call, Decision *decision, Error *error)
+{
+    Exchange *exchange = &decision->exchange;
+    const char *long_context = call_header(call, "TypeSafe-Danger-Zone-Long-Context");
+    exchange->outer.long_context = long_context && strcasecmp(long_context, "true") == 0;
+    if (call->body.length > LARGE_BODY_BYTES)
+        turn_change(decision, &call->server->turns[TURN_LARGE_BODY]);
+    bool ok = exchange_parse_typed(exchange, call_header(call, "Content-Type"), buffer_text(&call->body), error) &&
+              (decision->served = served_find(call->server, json_text(json_get(exchange->body, "model")), error)) &&
+              exchange_check(exchange, error);
+    body_release(call);
+    decision->parsed_at = system_seconds();
+    return ok;
+}
+
+static bool decision_hold(Call *call, const Decision *decision, Error *error)
+{
+    size_t bytes = exchange_memory_bytes(&decision->exchange) + decision->job.arena.reserved_bytes;
+    return body_hold(call, bytes - call->held_bytes, error);
+}
+
+static bool media_turn_await(Call *call, Decision *decision, Error *error)
+{
+    const Exchange *exchange = &decision->exchange;
+    bool has_video = false;
+    for (size_t i = 0; i < exchange->request_count; i++)
+        has_video |= exchange->requests[i].attachment_count > exchange->requests[i].image_count;
+    if (!decision_hold(call, decision, error))
+        return false;
+    turn_change(decision, &call->server->turns[has_video ? TURN_VIDEOS : TURN_IMAGES]);
+    return client_is_there(call) || fail(error, DECISOR_ERROR_CANCELLED, "the client has left");
+}
+
+static bool decision_prepare(Call *call, Decision *decision, Error *error)
+{
+    Exchange *exchange = &decision->exchange;
+    bool ok = decision_parse(call, decision, error) &&
+              (!exchange_has_attachments(exchange) || media_turn_await(call, decision, error)) &&
+              job_prepare(&decision->job, decision->served->opened.model, exchange->requests, exchange->request_count,
+                          error) &&
+              exchange_check(exchange, error) && decision_hold(call, decision, error);
+    if (!ok)
+        job_free(&decision->job); /* before the next call decodes */
+    turn_change(decision, NULL);
+    return ok;
 }
 
 static void timing_add(Call *call, const Decision *decision, double woken_at)
@@ -126,15 +171,7 @@ void decide_handle(Call *call)
     if (!body_decode(call))
         return;
     Error error;
-    bool is_large = call->body.length > LARGE_BODY_BYTES;
-    if (is_large)
-        pthread_mutex_lock(&call->server->large_body_lock);
-    bool ok = decision_prepare(call, &decision, &error);
-    if (is_large)
-        pthread_mutex_unlock(&call->server->large_body_lock);
-    if (ok && body_hold(call, exchange_memory_bytes(&decision.exchange) + decision.job.arena.reserved_bytes))
-        ok = decision_answer(call, &decision, &error);
-    if (!ok)
+    if (!decision_prepare(call, &decision, &error) || !decision_answer(call, &decision, &error))
         call->status = exchange_write_refusal(&call->reply, &decision.exchange, &error);
     job_free(&decision.job);
     exchange_free(&decision.exchange);

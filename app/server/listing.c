@@ -2,9 +2,36 @@
 #include <time.h>
 
 #include "engine/model.h"
+#include "media/media.h"
 #include "server/server.h"
 
 #define QUESTION_TYPES "[\"choice\",\"noul\",\"score\"]"
+
+static void modalities_write(Buffer *output, const Model *model)
+{
+    buffer_printf(output, ",\"modalities\":[\"text\"%s%s]", model_reads(model, false) ? ",\"image\"" : "",
+                  model_reads(model, true) ? ",\"video\"" : "");
+    if (model_reads(model, false))
+        buffer_append_string(output, ",\"image_placements\":[\"state\"]");
+}
+
+static void limits_write(Buffer *output, const Model *model)
+{
+    const Package *package = &model->package;
+    buffer_append_string(output, ",\"limits\":{");
+    json_add_count(output, "max_input_tokens", package->row_limit);
+    json_add_count(output, "validated_input_tokens", package->validated_limit);
+    json_add_count(output, "max_request_tokens",
+                   size_min(model->max_request_tokens, package->usage_limit ? package->usage_limit : SIZE_MAX));
+    buffer_printf(output, ",\"min_options\":1,\"max_options\":%d,\"min_levels\":1,\"max_levels\":%d", MAX_OPTIONS,
+                  MAX_LEVELS);
+    if (model_reads(model, false)) {
+        json_add_count(output, "image_max_pixels", MAX_IMAGE_PIXELS);
+        json_add_count(output, "image_source_max_pixels", MAX_IMAGE_SOURCE_PIXELS);
+        json_add_count(output, "image_max_bytes", MAX_IMAGE_BYTES);
+    }
+    buffer_append_string(output, "}");
+}
 
 static void card_write(Buffer *output, const Model *model)
 {
@@ -14,8 +41,8 @@ static void card_write(Buffer *output, const Model *model)
     json_add_string(output, "object", "model");
     json_add_string(output, "family", model->family.kind->name);
     buffer_append_string(output, ",\"surfaces\":[\"decisions\"],\"ready\":true,\"status\":\"ready\","
-                                 "\"question_types\":" QUESTION_TYPES ",\"modalities\":[\"text\"],"
-                                 "\"numerics\":\"exact\",\"device\":\"cpu\"");
+                                 "\"question_types\":" QUESTION_TYPES ",\"numerics\":\"exact\",\"device\":\"cpu\"");
+    modalities_write(output, model);
     json_add_string(output, "dtype", precision_name(model->precision));
     json_add_count(output, "parameters", package_parameters(package));
     if (model->repository) {
@@ -25,13 +52,11 @@ static void card_write(Buffer *output, const Model *model)
     }
     if (package->identity)
         json_add_string(output, "model_sha256", package->identity);
-    if (model->family.kind->counts_state_once)
+    if (model->family.counts_state_once)
         json_add_string(output, "usage", "state_once");
     json_add_bool(output, "x_calibrated", model->family.kind->is_calibrated);
-    buffer_printf(output,
-                  ",\"limits\":{\"max_input_tokens\":%zu,\"validated_input_tokens\":%zu,\"max_request_tokens\":%zu,"
-                  "\"min_options\":1,\"max_options\":%d,\"min_levels\":1,\"max_levels\":%d}}",
-                  package->row_limit, package->row_limit, model->max_request_tokens, MAX_OPTIONS, MAX_LEVELS);
+    limits_write(output, model);
+    buffer_append_string(output, "}");
 }
 
 /* Clients require a release date, and packages state none; the day on which the files were written stands in. */

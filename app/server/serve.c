@@ -207,7 +207,8 @@ static bool serve_run(const Arguments *arguments, Error *error)
     server->models = models;
     if (getentropy(&server->id_prefix, sizeof server->id_prefix) != 0)
         server->id_prefix = (uint64_t)time(NULL);
-    pthread_mutex_init(&server->large_body_lock, NULL);
+    for (Turn turn = 0; turn < TURN_COUNT; turn++)
+        pthread_mutex_init(&server->turns[turn], NULL);
     pthread_mutex_init(&server->metrics.lock, NULL);
     bool ok = guard_check_settings(server, error) && server_run(server, &options, port, error);
     for (size_t i = 0; i < server->model_count; i++)

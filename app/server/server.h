@@ -22,6 +22,10 @@ typedef struct {
 
 typedef enum { PHASE_LOADING, PHASE_WARMING, PHASE_READY, PHASE_DRAINING } Phase;
 
+/* Work that takes many times its body's size for a moment. One call at a time does each kind, which bounds the memory,
+ * and a slow video holds up only other videos. */
+typedef enum { TURN_LARGE_BODY, TURN_IMAGES, TURN_VIDEOS, TURN_COUNT } Turn;
+
 typedef struct {
     const Arguments *arguments;
     const char *host;
@@ -36,7 +40,7 @@ typedef struct {
     atomic_size_t calls;      /* that were let in, and have not been answered in full */
     atomic_size_t held_bytes; /* by their bodies, decoded and parsed */
     _Atomic uint64_t last_id;
-    pthread_mutex_t large_body_lock;
+    pthread_mutex_t turns[TURN_COUNT];
     HttpMetrics metrics;
 } Server;
 
@@ -110,9 +114,11 @@ bool guard_has_key(const Server *server);
 bool body_begin(Call *call);
 bool body_add(Call *call, Text part);
 bool body_decode(Call *call);
-bool body_hold(Call *call, size_t bytes);
 void body_release(Call *call);
 void body_refuse_slow(Call *call);
+
+/* Counts more memory as the call's, until body_release(). Fails when all calls together hold too much. */
+bool body_hold(Call *call, size_t bytes, Error *error);
 
 /* routes.c */
 const Route *route_find(const char *path);

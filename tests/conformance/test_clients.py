@@ -11,10 +11,11 @@ import httpx2
 import mcp
 import pytest
 import typesafe_sdk as sdk
+from media_files import JPEG, PNG, base64_of
 from reference.json_files import read_json, write_json
 from reference.manifest import seal
 from serving import PATIENCE, Server
-from support import MODELS, PROGRAM, REQUESTS
+from support import MODELS, MODELS3, PROGRAM, REQUESTS, REQUESTS3, expected, probabilities
 
 KEY = "conformance-key"
 MODEL_ID = "Tiny-Decision2-Qwen3"
@@ -118,6 +119,29 @@ def test_typesafe_sdk_async(locked_server):
 def test_typesafe_sdk_with_its_defaults_and_any_key(open_server):
     with sdk.TypeSafeClient(base_url=open_server.url, api_key="local") as client:
         assert list(client.system_one(state="Short.", questions=QUESTIONS).answers) == list(QUESTIONS)
+
+
+def test_typesafe_sdk_sends_images(environment, tmp_path):
+    request, wanted = REQUESTS3["one-image"], expected("d3-noncausal", MODELS3)["one-image"]
+    (tmp_path / "a.png").write_bytes(PNG)
+    (tmp_path / "b.jpg").write_bytes(JPEG)
+    sent = []
+    with (
+        Server("-m", MODELS3 / "d3-noncausal", "--precision", "f32", env=environment) as server,
+        httpx2.Client(event_hooks={"request": [sent.append]}) as transport,
+        sdk.TypeSafeClient(**settings(server), http_client=transport) as client,
+    ):
+        first, second = sdk.Image(tmp_path / "a.png"), sdk.Image(tmp_path / "b.jpg")
+        leading = client.system_one(state=[first, request["state"]], questions=request["questions"])
+        inside = client.system_one(state={"before": second, "after": first}, questions=request["questions"])
+        spelled = {"state": {"before": "[image 1]", "after": "[image 2]"}, "images": [base64_of(JPEG), base64_of(PNG)]}
+        plain = server.post(request | spelled).json()
+    assert [call.headers["Content-Type"].partition(";")[0] for call in sent] == ["multipart/form-data"] * 2
+    assert leading.usage.input_tokens == wanted["input_tokens"]
+    for name, question in wanted["questions"].items():
+        found = probabilities(leading.answers[name].model_dump(mode="json"))
+        assert found == pytest.approx(question["probabilities"], abs=1e-4)
+        assert inside.answers[name].model_dump(mode="json") == plain["answers"][name]
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,10 @@ MEDIA = [
     ({"files": [IMAGE]}, "image_unsupported"),
     ({"videos": ["data:video/mp4;base64,AAAA"]}, "video_unsupported"),
     ({"assets": {"lamp": {"type": "image", "data_base64": "iVBORw0KGgo="}}}, "image_unsupported"),
-    ({"assets": {"lamp": {"type": "video", "format": "mp4", "data_base64": "AAAA"}}}, "video_unsupported"),
+    (
+        {"state": ["v", ""], "assets": {"v": {"type": "video", "format": "mp4", "data_base64": "AAAA"}}},
+        "video_unsupported",
+    ),
 ]
 
 
@@ -199,7 +202,7 @@ def test_media_is_refused_by_name(server, path, fields, reason):
 
 
 @both_routes
-def test_multipart_is_refused_by_name(server, path):
+def test_a_text_only_model_refuses_multipart_images(server, path):
     request = asking(assets={"lamp": {"type": "image", "part": "asset-0"}})
     part = b'--cut\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b\r\n'
     body = part % (b"request", encode(request)) + part % (b"asset-0", b"\x89PNG") + b"--cut--\r\n"
