@@ -8,6 +8,7 @@
  * @typedef {[key: string, description: string]} Option A noul's keys are "true" and "false", a score's "0", "1", ...
  * @typedef {{id: string, type: QuestionType, instructions: string, options: Option[]}} Question
  * @typedef {{state: string, json: boolean, questions: Question[]}} Draft
+ * @typedef {{name: string, field: "images" | "videos", data: string}} Attachment `data` is as the server takes it.
  * @typedef {{type: "noul", noul: number}
  *   | {type: "choice", choice: string, confidence: number, probabilities: Record<string, number>}
  *   | {type: "score", score: number, confidence: number, probabilities: Record<string, number>}} Answer
@@ -21,6 +22,10 @@ const KEY_VARIABLE = "DECISOR_API_KEY";
 const RETRY_MS = 1000;
 const CORRECT_FIRST = "Correct the marked fields first.";
 const INVITATION = "Nothing asked yet.";
+const MEDIA_FIELDS = /** @type {const} */ (["images", "videos"]);
+const MAX_FILE_BYTES = 32e6; // the most that the server takes of any kind
+const SHOWN_DATA_LENGTH = 48;
+const LISTED_TYPE = /^(image\/(png|jpeg|webp)|video\/(mp4|webm|quicktime|x-matroska|mp2t))$/;
 
 // ---- Examples
 
@@ -139,13 +144,19 @@ function questionJson({ type, instructions, options }) {
 /**
  * @param {Draft} draft
  * @param {string} model Empty until the server has listed its models.
+ * @param {Attachment[]} files
  */
-function requestJson({ state, json, questions }, model) {
+function requestJson({ state, json, questions }, model, files) {
   /** @type {[string, string][]} */
   const members = [
     ["state", json ? state.trim() : quote(state)],
     ["questions", jsonObject(questions.map((question) => [question.id, questionJson(question)]), 1)],
   ];
+  for (const name of MEDIA_FIELDS) {
+    // Base64 needs no escapes, and looking for them in megabytes would slow typing.
+    const items = files.filter(({ field }) => field === name).map(({ data }) => `"${data}"`);
+    if (items.length > 0) members.push([name, `[${items.join(", ")}]`]);
+  }
   if (model) members.unshift(["model", quote(model)]);
   return jsonObject(members, 0);
 }
@@ -234,6 +245,9 @@ const page = {
   state: textarea(document, "#state"),
   text: input(document, "#format-text"),
   json: input(document, "#format-json"),
+  media: part(document, "#media"),
+  files: part(document, "#files"),
+  picker: input(document, "#picker"),
   questions: part(document, "#questions"),
   results: part(document, "#results"),
   status: part(document, "#status"),
@@ -297,7 +311,7 @@ async function askModel(body, signal) {
   return { decision: json, timings: parseTimings(headers.get("Server-Timing") || "") };
 }
 
-/** @returns {Promise<{id: string, x_calibrated?: boolean}[]>} */
+/** @returns {Promise<{id: string, modalities: string[], x_calibrated?: boolean}[]>} */
 async function listModels() {
   return (await callServer("v1/models", {})).json.data;
 }
@@ -469,6 +483,80 @@ function checkDraft() {
   return parts(page.editor, "[aria-invalid]")[0];
 }
 
+// ---- Images and videos
+
+/** @type {Attachment[]} */
+let attachments = [];
+
+/** The ids of the models that read more than text. */
+const mediaModels = new Set();
+
+/**
+ * A file of a type that the API does not list goes as bare base64, so that the server judges it by its content.
+ * @param {File} file
+ * @returns {Promise<Attachment>}
+ */
+async function readFile(file) {
+  if (file.size > MAX_FILE_BYTES) throw new Error(`${file.name} is over 32 MB. Scale it down or shorten it.`);
+  const reader = new FileReader();
+  await new Promise((resolve) => {
+    reader.onloadend = resolve;
+    reader.readAsDataURL(file);
+  });
+  const [, base64] = String(reader.result).split(";base64,");
+  if (!base64) throw new Error(`${file.name} is empty, or cannot be read.`);
+  const isVideo = file.type.startsWith("video/") || /\.(mkv|m2?ts|ts)$/i.test(file.name);
+  const head = LISTED_TYPE.test(file.type) ? `data:${file.type};base64,` : "";
+  return { name: file.name, field: isVideo ? "videos" : "images", data: head + base64 };
+}
+
+/**
+ * @param {Attachment} attachment
+ * @param {number} index Among its kind, which is how the server's messages name it.
+ */
+function drawFile(attachment, index) {
+  const { name, field, data } = attachment;
+  const row = fromTemplate("file");
+  const picture = data.startsWith("data:image/") && Object.assign(new Image(), { src: data, alt: "" });
+  part(row, ".preview").append(picture || (field === "videos" ? "▶" : "?"));
+  part(row, "bdi").textContent = name;
+  part(row, ".place").textContent = `${field}[${index}]`;
+  part(row, ".remove").setAttribute("aria-label", `Remove ${name}`);
+  part(row, ".remove").addEventListener("click", () => {
+    setAttachments(attachments.filter((other) => other !== attachment));
+    part(page.media, "#add-files").focus();
+  });
+  return row;
+}
+
+/** @param {Attachment[]} files */
+function setAttachments(files) {
+  attachments = files;
+  page.files.replaceChildren(...MEDIA_FIELDS.flatMap((name) => (
+    files.filter(({ field }) => field === name).map(drawFile)
+  )));
+  refresh();
+}
+
+/** @param {FileList} files */
+async function addFiles(files) {
+  try {
+    const added = await Promise.all(Array.from(files, readFile));
+    page.error.textContent = "";
+    setAttachments([...attachments, ...added]);
+  } catch (error) {
+    showError(error);
+  }
+}
+
+/** @param {DragEvent} event */
+function followDrag(event) {
+  if (!event.dataTransfer || !event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  document.body.classList.toggle("dropping", event.type === "dragover");
+  if (event.type === "drop") addFiles(event.dataTransfer.files);
+}
+
 // ---- The answers
 
 /**
@@ -565,14 +653,21 @@ function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** @param {Attachment[]} files */
+function requestCode(files) {
+  const write = page.python.checked ? asPython : asCurl;
+  const body = requestJson(readDraft(), page.model.value, files);
+  return write(new URL(ASK_PATH, location.href).href, body, !page.keyForm.hidden);
+}
+
 /** Brings up to date all that depends on the fields. */
 function refresh() {
   const draft = readDraft();
-  const body = requestJson(draft, page.model.value);
+  const body = requestJson(draft, page.model.value, attachments);
   const faulty = Boolean(checkDraft());
-  const url = new URL(ASK_PATH, location.href).href;
-  const write = page.python.checked ? asPython : asCurl;
-  page.code.textContent = faulty ? CORRECT_FIRST : write(url, body, !page.keyForm.hidden);
+  const shortened = attachments.map((file) => ({ ...file, data: `${file.data.slice(0, SHOWN_DATA_LENGTH)}…` }));
+  page.code.textContent = faulty ? CORRECT_FIRST : requestCode(shortened);
+  page.media.hidden = attachments.length === 0 && !mediaModels.has(page.model.value);
   if (!faulty && page.error.textContent === CORRECT_FIRST) page.error.textContent = "";
   page.copy.disabled = faulty;
   page.copied.textContent = "";
@@ -633,6 +728,7 @@ async function loadModels() {
   page.model.replaceChildren(...cards.map(({ id, x_calibrated: calibrated }) => (
     new Option(calibrated === false ? `${id} (uncalibrated)` : id, id, false, id === selected)
   )));
+  for (const { id, modalities } of cards) if (modalities.length > 1) mediaModels.add(id);
   page.model.removeAttribute("disabled");
 }
 
@@ -663,7 +759,7 @@ async function ask() {
   page.status.textContent = "Asking…";
   try {
     if (page.model.disabled) await loadModels();
-    const body = requestJson(draft, page.model.value);
+    const body = requestJson(draft, page.model.value, attachments);
     const { decision, timings } = await whenReady(() => askModel(body, signal));
     if (signal.aborted) return;
     answeredBody = body;
@@ -678,11 +774,13 @@ async function ask() {
 }
 
 async function copyCode() {
+  const code = requestCode(attachments);
   let outcome = "Copied";
   try {
-    await navigator.clipboard.writeText(page.code.textContent || "");
+    await navigator.clipboard.writeText(code);
   } catch (error) {
     // Browsers withhold the clipboard from plain HTTP pages that are not on loopback.
+    page.code.replaceChildren(code);
     const selection = getSelection();
     if (selection) selection.selectAllChildren(page.code);
     outcome = "Selected for you to copy";
@@ -695,6 +793,7 @@ function loadExample() {
   page.response.hidden = true;
   page.status.textContent = INVITATION;
   loadDraft(EXAMPLES[page.example.selectedIndex]);
+  setAttachments([]);
 }
 
 // ---- Start
@@ -704,6 +803,14 @@ for (const blank of [choice("", "", [["a", ""], ["b", ""]]), noul("", ""), score
 }
 part(document, "#ask").addEventListener("click", ask);
 part(document, "main").addEventListener("input", refresh);
+part(document, "#add-files").addEventListener("click", () => page.picker.click());
+page.picker.addEventListener("change", () => {
+  if (page.picker.files) addFiles(page.picker.files);
+  page.picker.value = "";
+});
+document.addEventListener("dragover", followDrag);
+document.addEventListener("dragleave", followDrag);
+document.addEventListener("drop", followDrag);
 page.model.addEventListener("change", refresh);
 page.example.addEventListener("change", loadExample);
 page.copy.addEventListener("click", copyCode);

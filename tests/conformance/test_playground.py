@@ -7,12 +7,13 @@ import subprocess
 import sys
 
 import pytest
+from media_files import JPEG, MP4, PNG, base64_of
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 from serving import Server
-from support import MODELS, ROOT, probabilities
+from support import MODELS, MODELS3, ROOT, probabilities
 
 MODEL = MODELS / "decision2-qwen3"
 DAMAGED_ORDER = json.loads((ROOT / "examples" / "damaged-order.json").read_bytes())
@@ -26,6 +27,14 @@ STILL_LOADING = """
     const fetchFromServer = window.fetch;
     const refusal = JSON.stringify({error: {code: "not_ready", message: "the model is loading"}});
     window.fetch = async (...call) => window.loading ? new Response(refusal, {status: 503}) : fetchFromServer(...call);
+"""
+
+# WebDriver cannot drag from outside the browser.
+DROP = """
+    const [name, type, bytes] = arguments;
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(bytes)], name, {type}));
+    return !document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
 """
 
 
@@ -91,6 +100,11 @@ class Page:
         """Replaces a field's text, as pasting does."""
         self.one(selector).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE)
         self.browser.execute_cdp_cmd("Input.insertText", {"text": text})
+
+    def drop(self, name, media_type, content):
+        count = len(self.all(".file"))
+        assert self.browser.execute_script(DROP, name, media_type, list(content)), "the browser would open the file"
+        self.wait(lambda: len(self.all(".file")) > count)
 
     def ask(self):
         self.click("#ask")
@@ -426,6 +440,39 @@ def test_the_key(browser, environment):
             assert run_copied(language, code, DECISOR_API_KEY=KEY) == response
         assert not any(KEY in request["url"] for request in page.requests())
         assert browser.execute_script("return localStorage.length + sessionStorage.length") == 0
+
+
+def test_images_and_videos_are_picked_or_dropped(browser, environment, tmp_path):
+    (tmp_path / "box.png").write_bytes(PNG)
+    with Server("-m", MODELS3 / "d3-noncausal", env=environment) as server, Page(browser, server, ["400"]) as page:
+        page.wait(page.one("#add-files").is_displayed)
+        page.one("#picker").send_keys(str(tmp_path / "box.png"))
+        page.wait(lambda: page.all(".file"))
+        page.drop("clip.mkv", "", MP4)
+        page.drop("notes.txt", "text/plain", b"no picture")
+        page.drop(MARKUP, "image/jpeg", JPEG)
+        assert page.texts(".file bdi") == ["box.png", "notes.txt", MARKUP, "clip.mkv"] and not page.all(".planted")
+        assert page.texts(".place") == ["images[0]", "images[1]", "images[2]", "videos[0]"]
+        page.ask()
+        assert page.one("#error").text.startswith("images[1]: not a PNG")
+
+        page.click(".file:nth-child(2) .remove")
+        page.ask()
+        files = {"images": [base64_of(PNG), base64_of(JPEG)], "videos": [base64_of(MP4)]}
+        response = page.check_answers(DAMAGED_ORDER | files)
+        assert [image.get_property("naturalWidth") for image in page.all(".file img")] == [64, 150]
+        assert base64_of(PNG) not in page.one("#code").text
+        for language in ("curl", "python"):
+            assert run_copied(language, page.copy(language)) == response
+
+
+def test_a_text_only_model_refuses_a_dropped_file(browser, server):
+    with Page(browser, server, ["400"]) as page:
+        page.wait_for_models()
+        assert not page.one("#add-files").is_displayed()
+        page.drop("box.png", "image/png", PNG)
+        page.ask()
+        assert "does not read" in page.one("#error").text
 
 
 def test_the_keyboard_reaches_every_control_and_each_has_a_name(page):
