@@ -1,4 +1,4 @@
-"""The published Decision 2.0 weights against their recorded FP32 answers.
+"""The published weights against their recorded answers.
 
 A model is tested when it is in your Hugging Face cache (`decisor pull kai`); nothing is downloaded here.
 """
@@ -12,6 +12,7 @@ from reference.json_files import read_json
 from support import ROOT, probabilities
 
 TOLERANCE = 1e-3  # what the authors allow between CPUs
+BF16_TOLERANCE = 0.05  # d3's records are from BF16, which is up to 0.044 from FP32
 MODELS = {"kai": "Kai-0.6B", "eos": "Eos-0.8B", "sol": "Sol-2B", "nox": "Nox-4B", "lux": "Lux-9B"}
 
 # Kai's output in its packaged runtime, as recorded in kunko-ai-labs/judge-audit (Apache-2.0), in the file
@@ -32,11 +33,14 @@ def folder_of(decisor, name):
     return entry["folder"]
 
 
-def check(decisor, folder, request, wanted):
-    answers = ask(decisor, folder, request, "--precision", "f32")["answers"]
+def check(decisor, folder, request, wanted, tolerance=TOLERANCE):
+    """Returns the usage."""
+    response = ask(decisor, folder, request, "--precision", "f32")
+    answers = response["answers"]
     assert answers.keys() == wanted.keys()
     for name, answer in wanted.items():
-        assert probabilities(answers[name]) == pytest.approx(probabilities(answer), abs=TOLERANCE)
+        assert probabilities(answers[name]) == pytest.approx(probabilities(answer), abs=tolerance)
+    return response["usage"]
 
 
 def test_kai_on_the_damaged_order(decisor):
@@ -53,3 +57,31 @@ def test_recorded_answers(decisor, data, name):
     folder = folder_of(decisor, name)
     for case in cases:
         check(decisor, folder, golden["requests"][case["request"]], case["answers"])
+
+
+def in_our_shapes(request):
+    """The package runtime takes any JSON as instructions or as a level. These spellings give the same prompts."""
+    questions = {}
+    for name, question in request["questions"].items():
+        questions[name] = question | {
+            "instructions": question.get("instructions") or "Choose the best matching option."
+        }
+        if question["type"] == "score":
+            levels = question["criteria"]
+            questions[name]["criteria"] = [
+                level if isinstance(level, str | list | dict) else json.dumps(level) for level in levels
+            ]
+    return request | {"questions": questions}
+
+
+def test_d3_edge(decisor, data):
+    golden = read_json(data / "golden" / "decision3.json")
+    cases = [
+        case for record in golden["recordings"] if record["model"] == "vllm-sr/d3-edge" for case in record["cases"]
+    ]
+    assert any("images" in golden["requests"][case["request"]] for case in cases)
+    folder = folder_of(decisor, "d3-edge")
+    for case in cases:
+        request = in_our_shapes(golden["requests"][case["request"]])
+        usage = check(decisor, folder, request, case["answers"], BF16_TOLERANCE)
+        assert case["usage"] in (None, usage)
