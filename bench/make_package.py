@@ -1,17 +1,44 @@
-"""Writes a random-weight package with the size and layout of a published model, for measuring speed and memory."""
+"""Writes a random-weight package with the size and layout of a published model, for measuring speed and fidelity."""
 
 import argparse
 import lzma
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import checkout
-from reference.configs import DeltaNetShape, Shape, qwen3_config, qwen35_config
+import outliers
+from reference.configs import (
+    DeltaNetShape,
+    Shape,
+    TowerShape,
+    qwen3_config,
+    qwen35_config,
+    vision_language_config,
+    with_layers,
+)
 from reference.json_files import read_json
 from reference.manifest import MANIFEST
-from reference.packages import Decision2Package
+from reference.packages import Decision2Package, Decision3Package
 
-PACKAGES = {
+# Qwen3.5-0.8B, which is the base of Eos and d3-lite. d3-edge keeps half of its layers.
+SMALL_QWEN35 = qwen35_config(
+    Shape(
+        vocab_size=248320,
+        hidden_size=1024,
+        intermediate_size=3584,
+        num_hidden_layers=24,
+        num_attention_heads=8,
+        num_key_value_heads=2,
+        head_dim=256,
+    ),
+    DeltaNetShape(
+        linear_num_key_heads=16, linear_num_value_heads=16, linear_key_head_dim=128, linear_value_head_dim=128
+    ),
+)
+SMALL_TOWER = TowerShape(depth=12, hidden_size=768, intermediate_size=3072, num_heads=12)
+
+PACKAGES: dict[str, Decision2Package | Decision3Package] = {
     "kai": Decision2Package(
         "Random-Kai-0.6B",
         qwen3_config(
@@ -28,30 +55,22 @@ PACKAGES = {
         row_limit=8192,
         score_offsets=[0.1, 0.2, 0.0, -0.1, -0.2],
     ),
-    "eos": Decision2Package(
-        "Random-Eos-0.8B",
-        qwen35_config(
-            Shape(
-                vocab_size=248320,
-                hidden_size=1024,
-                intermediate_size=3584,
-                num_hidden_layers=24,
-                num_attention_heads=8,
-                num_key_value_heads=2,
-                head_dim=256,
-            ),
-            DeltaNetShape(
-                linear_num_key_heads=16, linear_num_value_heads=16, linear_key_head_dim=128, linear_value_head_dim=128
-            ),
-        ),
-        row_limit=16384,
+    "eos": Decision2Package("Random-Eos-0.8B", SMALL_QWEN35, row_limit=16384),
+    "d3-edge": Decision3Package(
+        "random-d3-edge", vision_language_config(with_layers(SMALL_QWEN35, "DDADDADDAAAA"), SMALL_TOWER)
     ),
+    "d3-lite": Decision3Package("random-d3-lite", vision_language_config(SMALL_QWEN35, SMALL_TOWER)),
 }
 
 
-def write_tokenizer(folder: Path) -> None:
-    tiny = checkout.ROOT / "tests/models/decision2-qwen3"
-    shutil.copyfile(tiny / "tokenizer_config.json", folder / "tokenizer_config.json")
+def write_tokenizer(folder: Path, *, with_media: bool) -> None:
+    """Kai's tokenizer serves d3 too: it has the media tokens, and cuts English into about as many tokens as d3's."""
+    text_only = checkout.ROOT / "tests/models/decision2-qwen3"
+    tiny = checkout.ROOT / "tests/models3/d3-noncausal" if with_media else text_only
+    # This config names no token's id, so it suits any vocabulary.
+    shutil.copyfile(text_only / "tokenizer_config.json", folder / "tokenizer_config.json")
+    if with_media:
+        shutil.copyfile(tiny / "chat_template.jinja", folder / "chat_template.jinja")
     if compressed := checkout.find_data("tokenizers/kai.tokenizer.json.xz"):
         (folder / "tokenizer.json").write_bytes(lzma.decompress(compressed.read_bytes()))
     else:
@@ -63,14 +82,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", choices=PACKAGES)
     parser.add_argument("out", type=Path, help="a folder that is empty or does not exist yet")
+    parser.add_argument(
+        "--outliers", action="store_true", help=f"plant {outliers.GAIN}x outlier channels in text and vision layers"
+    )
     arguments = parser.parse_args()
     out: Path = arguments.out
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         parser.error(f"{out} is not an empty folder; remove it or name another")
+    package = PACKAGES[arguments.shape]
+    if arguments.outliers:
+        if not isinstance(package, Decision3Package):
+            parser.error("--outliers needs one of the d3 shapes")
+        package = replace(package, name=f"{package.name}-outliers", adjust=outliers.plant)
 
     out.mkdir(parents=True, exist_ok=True)
-    write_tokenizer(out)
-    PACKAGES[arguments.shape].write(out)
+    write_tokenizer(out, with_media=isinstance(package, Decision3Package))
+    package.write(out)
     print(f"{out}: {read_json(out / MANIFEST)['parameters']['loaded']:,} parameters")
 
 
