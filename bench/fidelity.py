@@ -17,12 +17,12 @@ from pathlib import Path
 
 import checkout
 from library import DecisorError, Model
+from probabilities import Probabilities, largest_difference, probabilities_of
 from reference.json_files import JsonObject, read_json, write_json
 from reference.runner import Result, load_runner
 
 CLEAR_LEAD = 0.1
 
-Probabilities = dict[str, float]
 Drawn = list[tuple[str, JsonObject]]  # each request with the name of its set
 
 
@@ -50,16 +50,6 @@ def with_progress(label: str, drawn: Drawn) -> Iterator[tuple[str, JsonObject]]:
         yield entry
         if sys.stderr.isatty():
             print(f"\r{label}: {done}/{len(drawn)}", end="\r\033[K" if done == len(drawn) else "", file=sys.stderr)
-
-
-def probabilities_of(answer: JsonObject) -> Probabilities:
-    if answer["type"] == "noul":
-        return {"false": 1 - answer["noul"], "true": answer["noul"]}
-    return dict(answer["probabilities"])
-
-
-def largest_difference(expected: Probabilities, actual: Probabilities) -> float:
-    return max(abs(actual[key] - value) for key, value in expected.items())
 
 
 def changes_clear_answer(expected: Probabilities, actual: Probabilities) -> bool:

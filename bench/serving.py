@@ -13,14 +13,10 @@ import select
 import statistics
 import subprocess
 import sys
-import threading
 import time
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-import checkout
+import program
 from reference.json_files import JsonObject
 
 WORDS = ["the", "order", "parcel", "late", "driver", "gate", "refund", "customer", "called", "again", "was", "broken"]
@@ -53,17 +49,15 @@ class Client:
     def send(self, request: JsonObject) -> None:
         body = json.dumps(request | {"options": {"return_meta": True}}).encode()
         self._start = time.perf_counter()
-        self._connection.request("POST", "/v1/systemone", body, {"Content-Type": "application/json"})
+        program.post(self._connection, body)
 
     def has_reply(self, within_seconds: float = 0) -> bool:
         return bool(select.select([self._connection.sock], [], [], within_seconds)[0])
 
     def receive(self) -> Sample:
         response = self._connection.getresponse()
-        body = response.read()
+        body = program.read_answer(response)
         round_trip = (time.perf_counter() - self._start) * 1000
-        if response.status != 200:
-            sys.exit(f"the server answered {response.status}: {json.loads(body)['error']['message']}")
         timings = dict(re.findall(r"(\w+);dur=([\d.]+)", response.headers["Server-Timing"]))
         engine = sum(float(timings[stage]) for stage in ENGINE_STAGES)
         return Sample(round_trip, engine, json.loads(body)["meta"]["x_computed_tokens"])
@@ -108,29 +102,6 @@ def join(words: list[str]) -> str:
 
 def asking(state: str, instructions: str = FIRST_QUESTION) -> JsonObject:
     return {"state": state, "questions": {"q": {"type": "noul", "instructions": instructions}}}
-
-
-@contextlib.contextmanager
-def serve(arguments: argparse.Namespace) -> Iterator[int]:
-    """Gives the port of a server that is ready."""
-    command = [arguments.program, "serve", "-m", arguments.model, "--port", "0", "--precision", arguments.precision]
-    command += ["--threads", str(arguments.threads)] if arguments.threads else []
-    command += ["--isa", arguments.isa] if arguments.isa else []
-    with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as process:
-        assert process.stderr
-        log = ""
-        while "decisor: ready" not in log:
-            line = process.stderr.readline()
-            if not line:
-                sys.exit(f"{log}the server did not start")
-            log += line
-        drain = threading.Thread(target=deque, args=(process.stderr, 0))
-        drain.start()
-        try:
-            yield int(re.findall(r"listening on http://127\.0\.0\.1:(\d+)", log)[0])
-        finally:
-            process.terminate()
-            drain.join()
 
 
 def print_times(name: str, milliseconds: list[float], note: str = "") -> None:
@@ -194,7 +165,7 @@ def measure_http(client: Client, shorts: Texts, count: int) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-m", "--model", type=Path, required=True, help="a package's folder; see make_package.py")
+    program.add_options(parser)
     parser.add_argument("--parts", nargs="+", choices=["cache", "slices", "http"], default=["cache", "slices", "http"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--http-requests", type=int, default=50)
@@ -203,22 +174,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--long-tokens", type=int, default=8000)
     parser.add_argument("--precision", default="q8")
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--isa")
-    parser.add_argument("--program", type=Path, default=checkout.BUILD / "decisor")
-    arguments = parser.parse_args()
+    arguments = program.parse_arguments(parser)
     if arguments.rounds < 1 or arguments.http_requests < 1:
         parser.error("--rounds and --http-requests must be at least 1")
-    if not (arguments.model / "config.json").is_file():
-        parser.error(f"{arguments.model} holds no config.json; make a package with bench/make_package.py")
-    if not arguments.program.is_file():
-        parser.error(f"{arguments.program} does not exist; run `make`")
-    arguments.program = arguments.program.resolve()
     return arguments
 
 
 def main() -> None:
     arguments = parse_arguments()
-    with serve(arguments) as port:
+    with program.serve(arguments, arguments.precision) as port:
         print(f"{arguments.model.name} at {arguments.precision}; medians, with the range")
         shorts = Texts(arguments, arguments.short_tokens, with_question=True)
         with contextlib.closing(Client(port)) as client:

@@ -1,21 +1,20 @@
 """Times Decisor against Transformers, in turns on the same cores, and reports Decisor's peak memory.
 
 Transformers runs in FP32 and BF16, a row at a time and as a padded batch per request; its fastest mode counts.
-Both sides' times include tokenizing and exclude loading.
+Both sides' times include tokenizing and exclude loading. --isa binds only Decisor.
 """
 
 import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import checkout
+import program
 import torch
 import workloads
 from reference.json_files import JsonObject
@@ -47,14 +46,10 @@ def run_decisor(arguments: argparse.Namespace, requests: list[JsonObject]) -> Js
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "requests.jsonl")
         path.write_text("".join(json.dumps(request) + "\n" for request in requests), encoding="utf-8")
-        command = [arguments.program, "bench", "-m", arguments.model, "--precision", arguments.precision]
-        command += ["--threads", str(arguments.threads), "--requests", path, "--runs", "1", "--json"]
-        command += ["--isa", arguments.isa] if arguments.isa else []
+        command = program.command_line(arguments, "bench", arguments.precision)
+        command += ["--requests", str(path), "--runs", "1", "--json"]
         # Linux hands a process's peak memory down through fork and exec, so let a small shell do the forking.
-        process = subprocess.run(["sh", "-c", '"$@"; exit', "sh", *command], stdout=subprocess.PIPE, check=False)
-    if process.returncode != 0:
-        sys.exit(f"{arguments.program} bench ended with status {process.returncode}")
-    report: JsonObject = json.loads(process.stdout)
+        report: JsonObject = json.loads(program.output_of(["sh", "-c", '"$@"; exit', "sh", *command]))
     return report
 
 
@@ -111,24 +106,17 @@ def measure(arguments: argparse.Namespace, runners: dict[str, Runner], workload:
 
 def parse_arguments(cores: int) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-m", "--model", type=Path, required=True, help="a package's folder; see make_package.py")
+    program.add_options(parser)
     parser.add_argument("--workloads", nargs="+", choices=workloads.NAMES, default=workloads.NAMES)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=cores, help="both sides are pinned to this many cores")
-    parser.add_argument("--isa", help="Decisor's instruction set; PyTorch keeps its best")
     parser.add_argument("--precision", default="q8")
     parser.add_argument("--sample-size", type=int, metavar="N", help="time only N requests of the sample")
-    parser.add_argument("--program", type=Path, default=checkout.BUILD / "decisor")
-    arguments = parser.parse_args()
+    arguments = program.parse_arguments(parser)
     if not 1 <= arguments.threads <= cores:
         parser.error(f"--threads must be from 1 to {cores}, the cores that this process may use")
     if arguments.rounds < 1 or (arguments.sample_size is not None and arguments.sample_size < 1):
         parser.error("--rounds and --sample-size must be at least 1")
-    if not (arguments.model / "config.json").is_file():
-        parser.error(f"{arguments.model} holds no config.json; make a package with bench/make_package.py")
-    if not arguments.program.is_file():
-        parser.error(f"{arguments.program} does not exist; run `make`")
-    arguments.program = arguments.program.resolve()
     return arguments
 
 
