@@ -47,7 +47,8 @@ class RandomTensor:
         values += self.mean
         for edit in self.edits:
             edit(values)
-        return torch.from_numpy(values).to(_TORCH_DTYPES[dtype]).view(torch.uint8).numpy().tobytes()
+        content: bytes = torch.from_numpy(values).to(_TORCH_DTYPES[dtype]).view(torch.uint8).numpy().tobytes()
+        return content
 
 
 def backbone_tensors(config: JsonObject) -> Iterator[RandomTensor]:
