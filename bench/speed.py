@@ -1,7 +1,8 @@
 """Times Decisor against Transformers, in turns on the same cores, and reports Decisor's peak memory.
 
-Transformers runs in FP32 and BF16, a row at a time and as a padded batch per request; its fastest mode counts.
-Both sides' times include tokenizing and exclude loading. --isa binds only Decisor.
+Transformers runs in FP32 and BF16, a row at a time and as a padded batch per request; its fastest mode counts. Its
+vision tower runs once per request. Both sides' times include tokenizing and decoding media, and exclude loading.
+Decisor answers each round in a new process, with its caches off. --isa binds only Decisor.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 import program
 import torch
 import workloads
+from reference.decision3 import Decision3Prompts, Decision3Runner, has_tower
 from reference.json_files import JsonObject
 from reference.prompts import load_prompts
 from reference.runner import Runner, load_runner
@@ -26,11 +28,13 @@ PEER_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 TRIAL_CUTOFF = 1.5
 ROUND_CUTOFF = 1.3
 
+Peer = Runner | Decision3Runner
+
 
 @dataclass
 class PeerMode:
     name: str
-    runner: Runner
+    runner: Peer
     batched: bool
     seconds: list[float] = field(default_factory=list)
 
@@ -63,7 +67,7 @@ def keep_fast_modes(modes: list[PeerMode], seconds: list[float], cutoff: float) 
     return kept
 
 
-def choose_peer_modes(runners: dict[str, Runner], workload: workloads.Workload) -> list[PeerMode]:
+def choose_peer_modes(runners: dict[str, Peer], workload: workloads.Workload) -> list[PeerMode]:
     modes = [PeerMode(f"{dtype} rows", runner, batched=False) for dtype, runner in runners.items()]
     if any(len(request["questions"]) > 1 for request in workload.requests):
         modes += [PeerMode(f"{dtype} batch", runner, batched=True) for dtype, runner in runners.items()]
@@ -77,7 +81,7 @@ def print_times(name: str, seconds: list[float], tokens: int) -> None:
     print(f"  {name:24} {median:8.3f} s  ({min(seconds):.3f} to {max(seconds):.3f})  {tokens / median:8,.0f} tokens/s")
 
 
-def measure(arguments: argparse.Namespace, runners: dict[str, Runner], workload: workloads.Workload) -> None:
+def measure(arguments: argparse.Namespace, runners: dict[str, Peer], workload: workloads.Workload) -> None:
     print(f"\n{workload.name}: {len(workload.requests)} request(s), {workload.input_tokens:,} input tokens")
     modes = choose_peer_modes(runners, workload) if workload.has_peer else []
     seconds = []
@@ -107,7 +111,7 @@ def measure(arguments: argparse.Namespace, runners: dict[str, Runner], workload:
 def parse_arguments(cores: int) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     program.add_options(parser)
-    parser.add_argument("--workloads", nargs="+", choices=workloads.NAMES, default=workloads.NAMES)
+    parser.add_argument("--workloads", nargs="+", choices=workloads.NAMES, help="default: those that suit the model")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=cores, help="both sides are pinned to this many cores")
     parser.add_argument("--precision", default="q8")
@@ -131,16 +135,18 @@ def main() -> None:
     print(f"{first['model']} on {first['threads']} thread(s); medians of {arguments.rounds} round(s), with the range")
     print(f"Decisor {first['precision']} ({first['isa']}); PyTorch {torch.__version__}")
 
-    prompts = load_prompts(arguments.model)
-    runners: dict[str, Runner] = {}
-    for name in arguments.workloads:
+    reads_media = has_tower(arguments.model)
+    prompts = Decision3Prompts(arguments.model) if reads_media else load_prompts(arguments.model)
+    load_peer = Decision3Runner if reads_media else load_runner
+    runners: dict[str, Peer] = {}
+    for name in arguments.workloads or (workloads.TOWER_DEFAULTS if reads_media else workloads.TEXT_DEFAULTS):
         try:
             workload = workloads.make_workload(name, prompts, arguments.sample_size)
         except workloads.UnavailableError as reason:
             print(f"\n{name}: skipped: {reason}")
             continue
         if workload.has_peer and not runners:
-            runners = {label: load_runner(arguments.model, dtype) for label, dtype in PEER_DTYPES.items()}
+            runners = {label: load_peer(arguments.model, dtype) for label, dtype in PEER_DTYPES.items()}
         measure(arguments, runners, workload)
 
 
