@@ -17,9 +17,10 @@ from reference.configs import (
     vision_language_config,
     with_layers,
 )
-from reference.json_files import read_json
+from reference.json_files import JsonObject, read_json
 from reference.manifest import MANIFEST
 from reference.packages import Decision2Package, Decision3Package
+from reference.random_weights import RandomTensor
 
 # Qwen3.5-0.8B, which is the base of Eos and d3-lite. d3-edge keeps half of its layers.
 SMALL_QWEN35 = qwen35_config(
@@ -37,6 +38,22 @@ SMALL_QWEN35 = qwen35_config(
     ),
 )
 SMALL_TOWER = TowerShape(depth=12, hidden_size=768, intermediate_size=3072, num_heads=12)
+
+
+def enlarge_embedding(tensor: RandomTensor) -> RandomTensor:
+    """Gives tokens the size of what a layer adds to them. Beside the small embedding that a tied readout needs, random
+    layers magnify rounding so much that even 8-bit weights alone are too coarse for `auto`."""
+    return replace(tensor, deviation=0.5) if tensor.name.endswith("embed_tokens.weight") else tensor
+
+
+def decision3_package(name: str, text: JsonObject) -> Decision3Package:
+    return Decision3Package(name, vision_language_config(text, SMALL_TOWER), adjust=enlarge_embedding)
+
+
+def with_outliers(package: Decision3Package) -> Decision3Package:
+    name = f"{package.name}-outliers"
+    return replace(package, name=name, adjust=lambda tensor: outliers.plant(package.adjust(tensor)))
+
 
 PACKAGES: dict[str, Decision2Package | Decision3Package] = {
     "kai": Decision2Package(
@@ -56,10 +73,8 @@ PACKAGES: dict[str, Decision2Package | Decision3Package] = {
         score_offsets=[0.1, 0.2, 0.0, -0.1, -0.2],
     ),
     "eos": Decision2Package("Random-Eos-0.8B", SMALL_QWEN35, row_limit=16384),
-    "d3-edge": Decision3Package(
-        "random-d3-edge", vision_language_config(with_layers(SMALL_QWEN35, "DDADDADDAAAA"), SMALL_TOWER)
-    ),
-    "d3-lite": Decision3Package("random-d3-lite", vision_language_config(SMALL_QWEN35, SMALL_TOWER)),
+    "d3-edge": decision3_package("random-d3-edge", with_layers(SMALL_QWEN35, "DDADDADDAAAA")),
+    "d3-lite": decision3_package("random-d3-lite", SMALL_QWEN35),
 }
 
 
@@ -93,7 +108,7 @@ def main() -> None:
     if arguments.outliers:
         if not isinstance(package, Decision3Package):
             parser.error("--outliers needs one of the d3 shapes")
-        package = replace(package, name=f"{package.name}-outliers", adjust=outliers.plant)
+        package = with_outliers(package)
 
     out.mkdir(parents=True, exist_ok=True)
     write_tokenizer(out, with_media=isinstance(package, Decision3Package))
