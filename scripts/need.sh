@@ -39,6 +39,7 @@ for job in "$@"; do
     test)
         header cmocka.h libcmocka-dev
         module pytest python3-pytest
+        program nm binutils
         program openssl openssl
         program pkg-config pkg-config
         ;;

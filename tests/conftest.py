@@ -1,5 +1,6 @@
 """Fixtures for the tests that drive the built program from outside."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -39,6 +40,14 @@ def decisor(environment):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def users_models(decisor):
+    """The models in the user's own Hugging Face cache, by name."""
+    real_cache = {key: os.environ.get(key, "") for key in ("HF_HOME", "HF_HUB_CACHE")}
+    listed = json.loads(decisor("list", "--json", env=real_cache).stdout)["models"]
+    return {entry["name"]: entry for entry in listed if entry["downloaded"]}
 
 
 @pytest.fixture(scope="session")

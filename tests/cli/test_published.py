@@ -4,7 +4,6 @@ A model is tested when it is in your Hugging Face cache (`decisor pull kai`); no
 """
 
 import json
-import os
 
 import pytest
 from helpers import ask
@@ -24,11 +23,9 @@ KAI_ON_THE_DAMAGED_ORDER = {
 }
 
 
-def folder_of(decisor, name):
-    real_cache = {key: os.environ.get(key, "") for key in ("HF_HOME", "HF_HUB_CACHE")}
-    listed = json.loads(decisor("list", "--json", env=real_cache).stdout)["models"]
-    entry = next(entry for entry in listed if entry["name"] == name)
-    if not entry["downloaded"]:
+def folder_of(users_models, name):
+    entry = users_models.get(name)
+    if not entry:
         pytest.skip(f"{name} is not in the Hugging Face cache; `decisor pull {name}` enables this test")
     return entry["folder"]
 
@@ -43,18 +40,18 @@ def check(decisor, folder, request, wanted, tolerance=TOLERANCE):
     return response["usage"]
 
 
-def test_kai_on_the_damaged_order(decisor):
+def test_kai_on_the_damaged_order(decisor, users_models):
     request = read_json(ROOT / "examples" / "damaged-order.json")
-    check(decisor, folder_of(decisor, "kai"), request, KAI_ON_THE_DAMAGED_ORDER)
+    check(decisor, folder_of(users_models, "kai"), request, KAI_ON_THE_DAMAGED_ORDER)
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_recorded_answers(decisor, data, name):
+def test_recorded_answers(decisor, users_models, data, name):
     golden = read_json(data / "golden" / "decision2.json")
     records = [record for record in golden["records"] if record["model"].endswith(MODELS[name])]
     cases = [case for record in records if record["numerics"] == "fp32" for case in record["cases"]]
     assert cases
-    folder = folder_of(decisor, name)
+    folder = folder_of(users_models, name)
     for case in cases:
         check(decisor, folder, golden["requests"][case["request"]], case["answers"])
 
@@ -74,13 +71,13 @@ def in_our_shapes(request):
     return request | {"questions": questions}
 
 
-def test_d3_edge(decisor, data):
+def test_d3_edge(decisor, users_models, data):
     golden = read_json(data / "golden" / "decision3.json")
     cases = [
         case for record in golden["recordings"] if record["model"] == "vllm-sr/d3-edge" for case in record["cases"]
     ]
     assert any("images" in golden["requests"][case["request"]] for case in cases)
-    folder = folder_of(decisor, "d3-edge")
+    folder = folder_of(users_models, "d3-edge")
     for case in cases:
         request = in_our_shapes(golden["requests"][case["request"]])
         usage = check(decisor, folder, request, case["answers"], BF16_TOLERANCE)

@@ -1,0 +1,30 @@
+#!/bin/sh
+# Usage: scripts/check_builds.sh [minimal|asan|tsan]...
+# Tests the builds that users do not run. Warnings are errors there.
+set -eu
+
+[ $# -gt 0 ] || set -- minimal asan tsan
+scripts/need.sh build test
+jobs=$(getconf _NPROCESSORS_ONLN)
+
+for preset in "$@"; do
+    cmake --preset "$preset" >/dev/null
+    cmake --build --preset "$preset" --parallel "$jobs" >/dev/null
+    export DECISOR_BUILD="build-$preset"
+    case $preset in
+    minimal)
+        ctest --test-dir "$DECISOR_BUILD" --output-on-failure --no-tests=error --parallel "$jobs"
+        ;;
+    asan)
+        ctest --test-dir "$DECISOR_BUILD" --output-on-failure --no-tests=error --parallel "$jobs"
+        # What reads outside input. The C tests have covered the arithmetic, which is slow here.
+        scripts/pytest.sh tests/cli/test_bad_models.py tests/cli/test_contract.py tests/cli/test_media.py \
+            tests/cli/test_pull.py tests/server/test_bad_bodies.py tests/server/test_media.py \
+            tests/server/test_mcp.py tests/server/test_refusals.py
+        ;;
+    tsan)
+        ctest --test-dir "$DECISOR_BUILD" --output-on-failure --no-tests=error --tests-regex 'api|pool'
+        scripts/pytest.sh tests/server/test_load.py tests/server/test_scheduling.py
+        ;;
+    esac
+done
