@@ -99,6 +99,25 @@ typedef struct Plan {
     const uint32_t *sources;
 } Plan;
 
+/* A layer's projections, grouped by the input that they share. */
+typedef enum { SITE_MIXER_IN, SITE_MIXER_OUT, SITE_MLP_IN, SITE_MLP_OUT, SITE_COUNT } Site;
+
+typedef struct {
+    size_t layer;
+    Site site;
+    const Token *tokens;
+    size_t count;
+    const float *rows; /* [count][stride], after the site's norm */
+    size_t stride;
+} Sighting;
+
+/* Sees each token's input to each site of the language model once, a block at a time, and a layer after all of the one
+ * before it. It is called on the thread that steps the pass, so it may use the pool. */
+typedef struct {
+    void (*see)(void *context, const Sighting *sighting);
+    void *context;
+} Tap;
+
 typedef struct Backend Backend;
 typedef struct Pass Pass;
 
@@ -117,6 +136,9 @@ struct Backend {
     Pass *(*pass_begin)(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error);
     double (*pass_step)(Pass *pass); /* returns the share that is done: exactly 1 when finished */
     void (*pass_end)(Pass *pass);
+
+    /* A pass at f32 that reads nothing, and keeps no weights resident. The tap must outlive it. */
+    Pass *(*pass_begin_tapped)(Backend *backend, const Plan *plan, const Tap *tap, Error *error);
 
     size_t (*prefix_bytes)(const Backend *backend, Precision precision, size_t length);
 

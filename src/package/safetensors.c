@@ -25,7 +25,8 @@ static bool shape_read(const Json *shape, Tensor *tensor)
 
 static bool entry_read(const Json *entry, Text data, Tensor *tensor, Error *error)
 {
-    static const char *const type_names[] = {[ELEMENT_F32] = "F32", [ELEMENT_BF16] = "BF16", [ELEMENT_F16] = "F16"};
+    static const char *const type_names[] = {
+        [ELEMENT_F32] = "F32", [ELEMENT_BF16] = "BF16", [ELEMENT_F16] = "F16", [ELEMENT_E4M3] = "F8_E4M3"};
     tensor->type_name = json_string(json_get(entry, "dtype"));
     if (!tensor->type_name || !shape_read(json_get(entry, "shape"), tensor))
         return fail(error, DECISOR_ERROR_MODEL, "its dtype or shape is malformed");
@@ -46,7 +47,7 @@ static bool entry_read(const Json *entry, Text data, Tensor *tensor, Error *erro
                     count_text(end).text, count_text(data.length).text);
     tensor->data = data.data + begin;
     tensor->bytes = (size_t)(end - begin);
-    if (tensor->type != ELEMENT_OTHER && tensor->bytes != tensor->elements * (tensor->type == ELEMENT_F32 ? 4 : 2))
+    if (tensor->type != ELEMENT_OTHER && tensor->bytes != tensor->elements * element_bytes(tensor->type))
         return fail(error, DECISOR_ERROR_MODEL, "its data_offsets span %s bytes, which does not fit its shape",
                     count_text(tensor->bytes).text);
     return true;

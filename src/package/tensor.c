@@ -1,6 +1,9 @@
 #include "package/tensor.h"
 
+#include <math.h>
 #include <stdlib.h>
+
+#include "package/coding.h"
 
 static int name_order(const void *name, const void *tensor)
 {
@@ -36,7 +39,7 @@ const Tensor *tensor_require(const TensorSet *set, const char *name, const size_
         rank++;
     if (!tensor) {
         error_set(error, DECISOR_ERROR_MODEL, "tensor %s is missing from the weights", name);
-    } else if (tensor->type == ELEMENT_OTHER) {
+    } else if (tensor->type > ELEMENT_F16 && !tensor->coding) {
         error_set(error, DECISOR_ERROR_MODEL, "%s: tensor %s has type %s; only F32, BF16 and F16 are supported",
                   tensor->file_name, name, tensor->type_name);
     } else if (tensor->rank != rank || memcmp(tensor->shape, shape, rank * sizeof *shape) != 0) {
@@ -70,6 +73,11 @@ static float float_of_half(uint32_t half)
     return float_of_bits(sign | ((magnitude << 13) + (exponent_shift << 23)));
 }
 
+static float float_of_e4m3(uint32_t byte)
+{
+    return (byte & 0x7F) == 0x7F ? NAN : float_of_half((byte & 0x80) << 8 | (byte & 0x7F) << 7) * 256;
+}
+
 static uint32_t short_at(const char *bytes, size_t index)
 {
     uint16_t value = 0;
@@ -77,33 +85,65 @@ static uint32_t short_at(const char *bytes, size_t index)
     return value;
 }
 
-static void elements_widen(ElementType type, const char *restrict bytes, size_t count, float *restrict values)
+void elements_widen(ElementType type, const char *restrict bytes, size_t count, float *restrict values)
 {
     if (type == ELEMENT_F32) {
         memcpy(values, bytes, count * sizeof *values);
     } else if (type == ELEMENT_BF16) {
         for (size_t i = 0; i < count; i++)
             values[i] = float_of_bits(short_at(bytes, i) << 16);
+    } else if (type == ELEMENT_E4M3) {
+        for (size_t i = 0; i < count; i++)
+            values[i] = float_of_e4m3((uint8_t)bytes[i]);
     } else {
         for (size_t i = 0; i < count; i++)
             values[i] = float_of_half(short_at(bytes, i));
     }
 }
 
-static size_t element_bytes(const Tensor *tensor)
+size_t element_bytes(ElementType type)
 {
-    return tensor->type == ELEMENT_F32 ? 4 : 2;
+    static const size_t sizes[] = {[ELEMENT_F32] = 4, [ELEMENT_BF16] = 2, [ELEMENT_F16] = 2, [ELEMENT_E4M3] = 1};
+    return type < ELEMENT_OTHER ? sizes[type] : 0;
 }
 
 void tensor_widen(const Tensor *tensor, size_t first, size_t count, float *values)
 {
-    elements_widen(tensor->type, tensor->data + first * element_bytes(tensor), count, values);
+    if (!tensor->coding) {
+        elements_widen(tensor->type, tensor->data + first * element_bytes(tensor->type), count, values);
+        return;
+    }
+    size_t width = tensor->shape[1];
+    for (size_t end = first + count, part = 0; first < end; first += part, values += part) {
+        part = size_min(end - first, width - first % width);
+        coding_widen(tensor, first / width, first % width, part, values);
+    }
+}
+
+void tensor_release(const Tensor *tensor)
+{
+    if (!tensor)
+        return;
+    if (tensor->file)
+        file_release(tensor->file, tensor->data, tensor->bytes);
+    if (tensor->coding) {
+        tensor_release(tensor->coding->scales);
+        tensor_release(tensor->coding->offsets);
+    }
+    if (tensor->adapter) {
+        tensor_release(tensor->adapter->down);
+        tensor_release(tensor->adapter->up);
+    }
 }
 
 bool tensor_read(const Tensor *tensor, size_t first, size_t count, float *values, Error *error)
 {
+    if (tensor->coding || !tensor->file) {
+        tensor_widen(tensor, first, count, values);
+        return true;
+    }
     char chunk[16384];
-    size_t width = element_bytes(tensor);
+    size_t width = element_bytes(tensor->type);
     uint64_t start = (uint64_t)(tensor->data - tensor->file->data);
     for (size_t done = 0; done < count;) {
         size_t part = size_min(count - done, sizeof chunk / width);

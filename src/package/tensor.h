@@ -7,9 +7,9 @@
 
 enum { TENSOR_MAX_RANK = 8 };
 
-typedef enum { ELEMENT_F32, ELEMENT_BF16, ELEMENT_F16, ELEMENT_OTHER } ElementType;
+typedef enum { ELEMENT_F32, ELEMENT_BF16, ELEMENT_F16, ELEMENT_E4M3, ELEMENT_OTHER } ElementType;
 
-typedef struct {
+typedef struct Tensor {
     const char *name;
     const char *file_name;
     const char *type_name;
@@ -19,9 +19,20 @@ typedef struct {
     size_t elements;
     const char *data;
     size_t bytes;
-    const MappedFile *file;
-    const float *bias; /* of a matrix that has one; else NULL */
+    const MappedFile *file; /* NULL when the data is a copy in memory */
+    const float *bias;      /* of a matrix that has one; else NULL */
+
+    /* Of a quantized matrix, whose shape and elements are those of the weights that it stands for; else NULL. */
+    const struct Coding *coding;
+    const struct Adapter *adapter; /* or NULL */
 } Tensor;
+
+/* LoRA: the matrix that counts is W + scale * up * down. Reading the tensor gives W alone; a backend merges. */
+typedef struct Adapter {
+    const Tensor *down; /* [rank][inputs] */
+    const Tensor *up;   /* [outputs][rank] */
+    float scale;
+} Adapter;
 
 /* Sorted by name. Starts zeroed. */
 typedef struct {
@@ -37,14 +48,20 @@ uint64_t tensor_set_elements(const TensorSet *set);
 
 #define SHAPE(...) ((const size_t[TENSOR_MAX_RANK]){__VA_ARGS__})
 
-/* The floating-point tensor `name`, whose shape must be the entries of `shape` before the first zero. */
+/* The floating-point or quantized tensor `name`, whose shape must be the entries of `shape` before the first zero. */
 const Tensor *tensor_require(const TensorSet *set, const char *name, const size_t shape[TENSOR_MAX_RANK], Error *error);
+
+size_t element_bytes(ElementType type);
+void elements_widen(ElementType type, const char *bytes, size_t count, float *values);
 
 /* Widens `count` elements from element `first` on, through the mapping. */
 void tensor_widen(const Tensor *tensor, size_t first, size_t count, float *values);
 
 /* The same, without making the mapping resident: for scattered rows of a large table. */
 bool tensor_read(const Tensor *tensor, size_t first, size_t count, float *values, Error *error);
+
+/* Gives back the memory that reading the tensor has made resident. */
+void tensor_release(const Tensor *tensor);
 
 /* All of a small tensor, widened into `arena`. */
 float *tensor_copy(const Tensor *tensor, Arena *arena, Error *error);

@@ -68,7 +68,7 @@ static void store_task(void *context, size_t item, size_t thread)
     const Cpu *cpu = pass->cpu;
     const Piece *piece = job->piece;
     const Workspace *workspace = &cpu->workspaces[thread];
-    const size_t *starts = job->layer->projections[PROJECTION_MIXER_IN].starts;
+    const size_t *starts = job->layer->projections[SITE_MIXER_IN].starts;
     size_t width = cpu->backbone->head_width;
     size_t head = item / pages_touched(piece);
     size_t page = piece->position / PAGE_KEYS + item % pages_touched(piece);
@@ -87,7 +87,7 @@ static const float *query_at(const PieceJob *job, size_t kept, size_t head)
 {
     const Cpu *cpu = job->pass->cpu;
     size_t head_stride = cpu->backbone->head_width << cpu->backbone->gated_attention;
-    return row_at(cpu->projected, kept) + job->layer->projections[PROJECTION_MIXER_IN].starts[PART_QUERY] +
+    return row_at(cpu->projected, kept) + job->layer->projections[SITE_MIXER_IN].starts[PART_QUERY] +
            head * head_stride;
 }
 
@@ -157,7 +157,7 @@ static void piece_attend(PieceJob *job)
 void attention_forward(Pass *pass, Layer *layer, const Block *block)
 {
     const Cpu *cpu = pass->cpu;
-    Projection *inward = &layer->projections[PROJECTION_MIXER_IN];
+    Projection *inward = &layer->projections[SITE_MIXER_IN];
     if (block->sweep == SWEEP_WHOLE && block->kept.count == block->all.count) {
         project(pass, inward, block->all, block->all.residual, cpu->projected);
     } else {
@@ -178,5 +178,5 @@ void attention_forward(Pass *pass, Layer *layer, const Block *block)
             piece_store(&job);
         piece_attend(&job);
     }
-    project(pass, &layer->projections[PROJECTION_MIXER_OUT], block->kept, cpu->attended, block->kept.residual);
+    project(pass, &layer->projections[SITE_MIXER_OUT], block->kept, cpu->attended, block->kept.residual);
 }

@@ -13,23 +13,23 @@ static void layer_init(Layer *layer, const LayerWeights *weights)
     Projection *projections = layer->projections;
     layer->weights = weights;
     if (weights->mixer == MIXER_ATTENTION) {
-        projection_init(&projections[PROJECTION_MIXER_IN], weights->mixer_norm, EDGE_STORE,
+        projection_init(&projections[SITE_MIXER_IN], weights->mixer_norm, EDGE_STORE,
                         (const Tensor *[MAX_PARTS]){attention->key, attention->value, attention->query});
     } else {
-        projection_init(&projections[PROJECTION_MIXER_IN], weights->mixer_norm, EDGE_STORE,
+        projection_init(&projections[SITE_MIXER_IN], weights->mixer_norm, EDGE_STORE,
                         (const Tensor *[MAX_PARTS]){delta->mixed, delta->gate});
         projection_init(&layer->rates, weights->mixer_norm, EDGE_STORE,
                         (const Tensor *[MAX_PARTS]){delta->decay, delta->strength});
     }
-    projection_init(&projections[PROJECTION_MIXER_OUT], (Norm){0}, EDGE_ADD,
+    projection_init(&projections[SITE_MIXER_OUT], (Norm){0}, EDGE_ADD,
                     (const Tensor *[MAX_PARTS]){weights->mixer_output});
     if (weights->gate)
-        projection_init(&projections[PROJECTION_GATE_UP], weights->mlp_norm, EDGE_SWIGLU,
+        projection_init(&projections[SITE_MLP_IN], weights->mlp_norm, EDGE_SWIGLU,
                         (const Tensor *[MAX_PARTS]){weights->gate, weights->up});
     else
-        projection_init(&projections[PROJECTION_GATE_UP], weights->mlp_norm, EDGE_GELU,
+        projection_init(&projections[SITE_MLP_IN], weights->mlp_norm, EDGE_GELU,
                         (const Tensor *[MAX_PARTS]){weights->up});
-    projection_init(&projections[PROJECTION_DOWN], (Norm){0}, EDGE_ADD, (const Tensor *[MAX_PARTS]){weights->down});
+    projection_init(&projections[SITE_MLP_OUT], (Norm){0}, EDGE_ADD, (const Tensor *[MAX_PARTS]){weights->down});
 }
 
 static Rows block_rows_add(Layout *layout, size_t width)
@@ -75,8 +75,8 @@ static size_t scratch_lay_out(Cpu *cpu)
     size_t most_panels = 0;
     for (size_t i = 0; i < backbone->layer_count; i++) {
         const Projection *projections = cpu->layers[i].projections;
-        most_panels = size_max(most_panels, projections[PROJECTION_MIXER_IN].panels);
-        for (size_t j = 0; j < PROJECTIONS_PACKED; j++)
+        most_panels = size_max(most_panels, projections[SITE_MIXER_IN].panels);
+        for (size_t j = 0; j < SITE_COUNT; j++)
             cpu->widest = size_max(cpu->widest, projections[j].width);
     }
     Layout layout = {cpu->scratch.data, 0};
@@ -141,6 +141,7 @@ Backend *cpu_backend_open(const Backbone *backbone, const char *isa, Pool *pool,
     cpu->interface = (Backend){.pass_begin = cpu_pass_begin,
                                .pass_step = cpu_pass_step,
                                .pass_end = cpu_pass_end,
+                               .pass_begin_tapped = cpu_pass_begin_tapped,
                                .prefix_bytes = cpu_prefix_bytes,
                                .packer_version = PACKER_VERSION,
                                .packed_bytes = cpu_packed_bytes,

@@ -59,12 +59,11 @@ typedef struct {
     Statistics statistics; /* while packing */
 } Projection;
 
-enum { PROJECTION_MIXER_IN, PROJECTION_MIXER_OUT, PROJECTION_GATE_UP, PROJECTION_DOWN, PROJECTIONS_PACKED };
-enum { PART_KEY, PART_VALUE, PART_QUERY }; /* of attention's PROJECTION_MIXER_IN */
+enum { PART_KEY, PART_VALUE, PART_QUERY }; /* of attention's SITE_MIXER_IN */
 
 typedef struct {
     const LayerWeights *weights;
-    Projection projections[PROJECTIONS_PACKED];
+    Projection projections[SITE_COUNT];
     Projection rates; /* DeltaNet's decay and strength: tiny, and their errors compound, so never packed */
 } Layer;
 
@@ -118,7 +117,9 @@ typedef struct Cpu {
 typedef struct {
     const AttentionKernels *attention;
     bool is_integer;
-    bool is_tapped; /* gathers Statistics */
+    bool gathers;   /* Statistics */
+    bool is_frugal; /* gives each matrix's memory back after use */
+    const Tap *tap; /* or NULL */
 } Mode;
 
 /* A stretch of open tokens that is longer than a block takes two sweeps of an attention layer. */
@@ -185,6 +186,7 @@ typedef struct {
 void projection_init(Projection *projection, Norm norm, Edge edge, const Tensor *const parts[MAX_PARTS]);
 bool projection_source(const Projection *projection, size_t output, const Tensor **tensor, size_t *row);
 const float *projection_widen_panel(const Projection *projection, size_t panel, float *weights, float biases[PANEL]);
+void projection_release(const Projection *projection);
 void project(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output);
 void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output, size_t first_panel,
                     size_t end_panel);
@@ -219,6 +221,7 @@ Pass *pass_create(Cpu *cpu, const Plan *plan, Mode mode, bool has_places, Error 
 bool layers_step(Pass *pass);
 Pass *pass_begin_in_mode(Cpu *cpu, const Plan *plan, Mode mode, float *hidden, Error *error);
 Pass *cpu_pass_begin(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error);
+Pass *cpu_pass_begin_tapped(Backend *backend, const Plan *plan, const Tap *tap, Error *error);
 double cpu_pass_step(Pass *pass);
 void cpu_pass_end(Pass *pass);
 size_t cpu_prefix_bytes(const Backend *backend, Precision precision, size_t length);

@@ -118,7 +118,7 @@ static void head_advance(const Head *head, size_t row, size_t count)
                                      decays, strengths, head->state});
 
     size_t column = head->index * shape->value_width;
-    size_t gate_column = head->layer->projections[PROJECTION_MIXER_IN].starts[1] + column;
+    size_t gate_column = head->layer->projections[SITE_MIXER_IN].starts[1] + column;
     for (size_t t = 0; t < count; t++) {
         float *output = row_at(cpu->recalled, row + t) + column;
         rms_norm(cpu, output, values->output + t * values->output_stride, weights->norm, shape->value_width);
@@ -156,10 +156,10 @@ static void head_task(void *context, size_t index, size_t thread)
 void delta_forward(Pass *pass, Layer *layer, const Block *block)
 {
     const Cpu *cpu = pass->cpu;
-    project(pass, &layer->projections[PROJECTION_MIXER_IN], block->all, block->all.residual, cpu->projected);
+    project(pass, &layer->projections[SITE_MIXER_IN], block->all, block->all.residual, cpu->projected);
     project(pass, &layer->rates, block->all, block->all.residual, cpu->rates);
     pool_run(cpu->pool, cpu->backbone->delta.value_heads, head_task, &(DeltaJob){pass, layer, block});
     block_compact(block, block->all.residual);
     block_compact(block, cpu->recalled);
-    project(pass, &layer->projections[PROJECTION_MIXER_OUT], block->kept, cpu->recalled, block->kept.residual);
+    project(pass, &layer->projections[SITE_MIXER_OUT], block->kept, cpu->recalled, block->kept.residual);
 }

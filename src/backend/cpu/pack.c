@@ -30,7 +30,7 @@ typedef struct {
 /* The projections that are packed: the language model's, then the tower's and its merger's. */
 static size_t layers_projections(const Cpu *cpu)
 {
-    return cpu->backbone->layer_count * PROJECTIONS_PACKED;
+    return cpu->backbone->layer_count * SITE_COUNT;
 }
 
 static size_t projection_count(const Cpu *cpu)
@@ -41,7 +41,7 @@ static size_t projection_count(const Cpu *cpu)
 static Projection *projection_at(const Cpu *cpu, size_t index)
 {
     if (index < layers_projections(cpu))
-        return &cpu->layers[index / PROJECTIONS_PACKED].projections[index % PROJECTIONS_PACKED];
+        return &cpu->layers[index / SITE_COUNT].projections[index % SITE_COUNT];
     index -= layers_projections(cpu);
     size_t in_layers = layers_projections(cpu->tower);
     return index < in_layers ? projection_at(cpu->tower, index) : &cpu->tower->ends.merger[index - in_layers];
@@ -183,9 +183,9 @@ static void projection_pack(PackJob *job)
 }
 
 /* Runs a plan with FP32 projections, and with q8's attention, whose form saved prefixes then have. */
-static bool plan_run_exactly(Cpu *cpu, const Plan *plan, bool is_tapped, Progress progress, Error *error)
+static bool plan_run_exactly(Cpu *cpu, const Plan *plan, bool gathers, Progress progress, Error *error)
 {
-    Mode mode = {.attention = &cpu->kernels.fast_attention, .is_tapped = is_tapped};
+    Mode mode = {.attention = &cpu->kernels.fast_attention, .gathers = gathers};
     Pass *pass = pass_begin_in_mode(cpu, plan, mode, NULL, error);
     if (!pass)
         return false;

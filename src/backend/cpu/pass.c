@@ -113,6 +113,13 @@ Pass *cpu_pass_begin(Backend *backend, const Plan *plan, Precision precision, fl
     return pass_begin_in_mode(cpu, plan, mode, hidden, error);
 }
 
+Pass *cpu_pass_begin_tapped(Backend *backend, const Plan *plan, const Tap *tap, Error *error)
+{
+    Cpu *cpu = (Cpu *)backend;
+    Mode mode = {.attention = &cpu->kernels.exact_attention, .is_frugal = true, .tap = tap};
+    return pass_begin_in_mode(cpu, plan, mode, NULL, error);
+}
+
 void cpu_pass_end(Pass *pass)
 {
     if (!pass)
@@ -124,8 +131,8 @@ void cpu_pass_end(Pass *pass)
 
 static void mlp_forward(const Pass *pass, Layer *layer, Batch batch)
 {
-    project(pass, &layer->projections[PROJECTION_GATE_UP], batch, batch.residual, pass->cpu->gated);
-    project(pass, &layer->projections[PROJECTION_DOWN], batch, pass->cpu->gated, batch.residual);
+    project(pass, &layer->projections[SITE_MLP_IN], batch, batch.residual, pass->cpu->gated);
+    project(pass, &layer->projections[SITE_MLP_OUT], batch, pass->cpu->gated, batch.residual);
 }
 
 static void hidden_write(Pass *pass, Batch batch)

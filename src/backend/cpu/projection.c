@@ -182,6 +182,25 @@ static void statistics_add(Projection *projection, Batch batch, Rows input)
     }
 }
 
+/* Where a site's panels go in two calls, the first stands for both. */
+static void tap_show(const Pass *pass, const ProjectJob *job)
+{
+    const Cpu *cpu = pass->cpu;
+    if (cpu->backbone->architecture == ARCHITECTURE_TOWER || job->first_panel > 0)
+        return;
+    for (Site site = 0; site < SITE_COUNT; site++)
+        if (job->projection == &cpu->layers[pass->at.layer].projections[site])
+            pass->mode.tap->see(pass->mode.tap->context,
+                                &(Sighting){pass->at.layer, site, job->batch.tokens, job->batch.count, job->input.data,
+                                            job->input.stride});
+}
+
+void projection_release(const Projection *projection)
+{
+    for (size_t i = 0; i < MAX_PARTS; i++)
+        tensor_release(projection->parts[i]);
+}
+
 void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output, size_t first_panel,
                     size_t end_panel)
 {
@@ -200,10 +219,14 @@ void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows 
         pool_run(cpu->pool, token_tasks, norm_task, &job);
         job.input = cpu->normed;
     }
-    if (pass->mode.is_tapped && projection->statistics.sums)
+    if (pass->mode.gathers && projection->statistics.sums)
         statistics_add(projection, batch, job.input);
+    if (pass->mode.tap)
+        tap_show(pass, &job);
     job.slice_tokens = size_max(divide_up(batch.count, divide_up(pool_threads(cpu->pool), panels)), 48);
     pool_run(cpu->pool, panels * divide_up(batch.count, job.slice_tokens), float_product_task, &job);
+    if (pass->mode.is_frugal)
+        projection_release(projection);
 }
 
 void project(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output)
