@@ -34,6 +34,19 @@ static void row_limit_print(uint64_t validated, uint64_t longest)
     printf("\n");
 }
 
+static void gap_print(const Json *description)
+{
+    double gap = 0;
+    double limit = 0;
+    bool is_q4 = json_to_double(json_get(description, "q4_gap"), &gap);
+    if (!is_q4 && !json_to_double(json_get(description, "q8_gap"), &gap))
+        return;
+    printf("%s gap        %.4f from f32 on the built-in questions", is_q4 ? "q4" : "q8", gap);
+    if (json_to_double(json_get(description, "q8_gap_limit"), &limit))
+        printf("; auto allows %.2f", limit);
+    printf("\n");
+}
+
 static void description_print(const OpenModel *opened)
 {
     static const char *const plain[] = {"name", "folder", "repository", "revision", "model_sha256"};
@@ -48,11 +61,7 @@ static void description_print(const OpenModel *opened)
     row_limit_print(count_of(opened, "validated_input_tokens"), count_of(opened, "max_input_tokens"));
     printf("runs at       %s on %s, threads: %s\n", open_model_fact(opened, "precision"),
            open_model_fact(opened, "isa"), open_model_fact(opened, "threads"));
-    double gap = 0;
-    double limit = 0;
-    if (json_to_double(json_get(opened->description, "q8_gap"), &gap) &&
-        json_to_double(json_get(opened->description, "q8_gap_limit"), &limit))
-        printf("q8 gap        %.4f from f32 on the built-in questions; auto allows %.2f\n", gap, limit);
+    gap_print(opened->description);
     if (count_of(opened, "packed_bytes") > 0)
         printf("packed size   %s\n", bytes_text(count_of(opened, "packed_bytes")).text);
 }

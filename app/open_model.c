@@ -1,4 +1,6 @@
 /* Opens the model that a command line asks for. */
+#include <stdlib.h>
+
 #include "base/system.h"
 #include "command.h"
 #include "media/media.h"
@@ -11,6 +13,15 @@ static uint32_t switches_read(const Arguments *arguments)
            (argument_last(arguments, OPTION_UPRIGHT) ? DECISOR_UPRIGHT : 0U);
 }
 
+static bool margin_read(const Arguments *arguments, double *margin, Error *error)
+{
+    const char *text = argument_last(arguments, OPTION_RECHECK);
+    char *end = NULL;
+    *margin = text ? strtod(text, &end) : 0;
+    return !text || (end > text && *end == 0 && *margin >= 0 && *margin <= 1) ||
+           fail(error, DECISOR_ERROR_ARGUMENT, "--recheck takes a number from 0 to 1, such as 0.05, not \"%s\"", text);
+}
+
 bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_options *options, Error *error)
 {
     uint64_t threads = 0;
@@ -18,10 +29,12 @@ bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_opti
     uint64_t max_queue = 0;
     uint64_t max_queue_tokens = 0;
     uint64_t max_pixels = 0;
+    double margin = 0;
     const char *device = argument_last(arguments, OPTION_DEVICE);
     if (device && strcmp(device, "cpu") != 0)
         return fail(error, DECISOR_ERROR_ARGUMENT, "device \"%s\" is not available; this version runs on cpu", device);
-    if (!argument_number(arguments, OPTION_THREADS, 1, 1024, &threads, error) ||
+    if (!margin_read(arguments, &margin, error) ||
+        !argument_number(arguments, OPTION_THREADS, 1, 1024, &threads, error) ||
         !argument_number(arguments, OPTION_CACHE_MB, 0, 1 << 24, &cache_mb, error) ||
         !argument_number(arguments, OPTION_MAX_PIXELS, (uint64_t)TOKEN_SIDE * TOKEN_SIDE, MAX_IMAGE_PIXELS, &max_pixels,
                          error) ||
@@ -39,7 +52,8 @@ bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_opti
                                  .cache_mb = (uint32_t)cache_mb,
                                  .max_queue = (uint32_t)max_queue,
                                  .max_queue_tokens = max_queue_tokens,
-                                 .max_pixels = max_pixels};
+                                 .max_pixels = max_pixels,
+                                 .recheck_margin = margin};
     return true;
 }
 
@@ -56,18 +70,30 @@ const char *open_model_fact(const OpenModel *opened, const char *key)
     return json_is(value, JSON_STRING) || json_is(value, JSON_INTEGER) ? value->text : "";
 }
 
-static void notices_print(const OpenModel *opened, const decisor_options *options)
+static void precision_note(const OpenModel *opened, const char *wanted)
 {
+    const Json *facts = opened->description;
+    const char *precision = open_model_fact(opened, "precision");
+    bool is_forced = wanted && strcmp(wanted, "auto") != 0;
     double gap = 0;
     double limit = 0;
+    if (json_is(json_get(facts, "published_integers"), JSON_TRUE)) {
+        if (is_forced && strcmp(wanted, precision) != 0)
+            terminal_note("this package's integers are multiplied as they are, so it runs at %s", precision);
+    } else if (json_to_double(json_get(facts, "q4_gap"), &gap)) {
+        terminal_note("q4 moves this model's probabilities by %.3f on average; small models lose much at 4 bits", gap);
+    } else if (json_to_double(json_get(facts, "q8_gap"), &gap) &&
+               json_to_double(json_get(facts, "q8_gap_limit"), &limit) && gap > limit) {
+        terminal_note("q8 moves this model's probabilities by %.3f on average, which is over %.2f%s", gap, limit,
+                      is_forced ? "" : ", so it runs at the slower f32; --precision q8 overrides that");
+    }
+}
+
+static void notices_print(const OpenModel *opened, const decisor_options *options)
+{
     if (*open_model_fact(opened, "warning"))
         terminal_note("%s", open_model_fact(opened, "warning"));
-    if (!json_to_double(json_get(opened->description, "q8_gap"), &gap) ||
-        !json_to_double(json_get(opened->description, "q8_gap_limit"), &limit) || gap <= limit)
-        return;
-    bool is_forced = options->precision && strcmp(options->precision, "q8") == 0;
-    terminal_note("q8 moves this model's probabilities by %.3f on average, which is over %.2f%s", gap, limit,
-                  is_forced ? "" : ", so it runs at the slower f32; --precision q8 overrides that");
+    precision_note(opened, options->precision);
 }
 
 bool open_model_named(OpenModel *opened, const char *name, const decisor_options *options, Error *error)

@@ -60,9 +60,9 @@ enum {
 
 /* Zero or NULL selects each field's default. Start from `decisor_options options = {.size = sizeof options};`. */
 typedef struct decisor_options {
-    size_t size;            /* sizeof(decisor_options), so that later releases can add fields */
-    const char *precision;  /* "auto" (default), "f32" or "q8" */
-    const char *isa;        /* "scalar", "avx2", "avx512" or "amx"; default: the best that the CPU has */
+    size_t size;           /* sizeof(decisor_options), so that later releases can add fields */
+    const char *precision; /* "auto" (default), "f32", "q8" or "q4"; a package's own integers are never rounded again */
+    const char *isa;       /* "scalar", "avx2", "avx512" or "amx"; default: the best that the CPU has */
     const char *confidence; /* "typesafe" (default) or "entropy" */
     uint32_t threads;       /* default: the cores that affinity and cgroup allow */
     uint32_t flags;         /* the DECISOR_ flags above, combined with | */
@@ -71,7 +71,8 @@ typedef struct decisor_options {
     uint32_t cache_mb;         /* for prefixes and answers kept across requests, in MiB; default 1024 */
     uint32_t max_queue;        /* requests that may be waiting or running; default 256 */
     uint64_t max_queue_tokens; /* their tokens, counting each state once; default 4,194,304 */
-    uint64_t max_pixels; /* read images and video frames at no more than this, for speed; default: as the authors */
+    uint64_t max_pixels;   /* read images and video frames at no more than this, for speed; default: as the authors */
+    double recheck_margin; /* answer again at f32 any question whose two best options are closer than this */
 } decisor_options;
 
 enum { DECISOR_IMAGE = 0, DECISOR_VIDEO = 1 };

@@ -6,7 +6,7 @@
 #include "base/pool.h"
 #include "package/backbone.h"
 
-typedef enum { PRECISION_F32, PRECISION_Q8 } Precision;
+typedef enum { PRECISION_F32, PRECISION_Q8, PRECISION_Q4 } Precision;
 
 /* What a token is to its row. Tokens of one role look alike from row to row, so q8 centres each role on its own mean.
  */
@@ -142,9 +142,17 @@ struct Backend {
 
     size_t (*prefix_bytes)(const Backend *backend, Precision precision, size_t length);
 
-    /* q8 needs packed weights: one block without pointers, valid for one model, `isa` and `packer_version`.
+    /* Set by the caller: FP32 products give each matrix's memory back after use, so that a model need not fit twice. */
+    bool is_frugal;
+
+    /* Decides on the one integer precision that this backend will pack and run, and returns it. Where the package has
+     * integers of its own, they decide. */
+    Precision (*choose_packing)(Backend *backend, Precision wanted);
+    bool has_published_integers;
+
+    /* Packed weights are one block without pointers, valid for one model, precision, `isa` and `packer_version`.
      * pack() fills zeroed memory from the statistics of `samples`. It also runs `lead`, if any, whose one run saves a
-     * prefix: in FP32 arithmetic, but kept in the form that q8 passes take. */
+     * prefix: in FP32 arithmetic, but kept in the form that integer passes take. */
     unsigned packer_version;
     size_t (*packed_bytes)(Backend *backend);
     bool (*pack)(Backend *backend, const Plan *samples, const Plan *lead, char *packed, Progress progress,

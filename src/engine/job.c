@@ -1,5 +1,7 @@
 #include "engine/job.h"
 
+#include <math.h>
+
 /* Fills in what a request's rows have in common. */
 static bool shared_make(Job *job, const Model *model, const Prompts *prompts, JobRow *common, Error *error)
 {
@@ -101,7 +103,8 @@ void job_make_keys(Job *job)
             parts[0] = sha256_of(tokens->shared, tokens->shared_count * sizeof(Token));
         parts[1] = sha256_of(tokens->own, (tokens->length - tokens->shared_count) * sizeof(Token));
         /* A description can imitate further options, so the tokens alone do not say how they are read. */
-        parts[2] = (Digest){{(char)question->type, (char)question->option_count, (char)question->true_first}};
+        parts[2] = (Digest){
+            {(char)question->type, (char)question->option_count, (char)question->true_first, (char)job->is_rechecking}};
         memcpy(parts[2].hex + 8, &row->row->temperature, sizeof row->row->temperature);
         row->key = sha256_of(parts, sizeof parts);
     }
@@ -109,16 +112,45 @@ void job_make_keys(Job *job)
 
 void job_conclude(Job *job)
 {
-    for (const JobRow *row = job->rows; row < job->rows + job->row_count; row++) {
+    for (JobRow *row = job->rows; row < job->rows + job->row_count; row++) {
         Question *question = row->original;
         const Question *mirror = row->row->question;
-        if (!question || question->fault.message)
+        if (!question || question->fault.message || row->is_concluded)
             continue;
+        row->is_concluded = true;
         question->fault = mirror->fault;
         for (size_t i = 0; i < question->option_count; i++)
             question->probabilities[i] =
                 (question->probabilities[i] + mirror->probabilities[question->option_count - 1 - i]) / 2;
     }
+}
+
+static bool is_close_call(const Question *question, double margin)
+{
+    double best = 0;
+    double second = 0;
+    for (size_t i = 0; i < question->option_count; i++) {
+        second = fmax(second, fmin(best, question->probabilities[i]));
+        best = fmax(best, question->probabilities[i]);
+    }
+    return !question->fault.message && best - second < margin;
+}
+
+bool job_reopen_close_calls(Job *job, double margin)
+{
+    for (JobRow *row = job->rows; row < job->rows + job->row_count; row++) {
+        if (is_close_call(row->original ? row->original : row->row->question, margin)) {
+            row->is_answered = row->is_concluded = false;
+            job->is_rechecking = true;
+        }
+    }
+    if (!job->is_rechecking)
+        return false;
+    job->next_row = 0;
+    job->is_admitted = false;
+    for (JobPicture *picture = job->media.pictures; picture; picture = picture->next)
+        picture->is_known = false;
+    return true;
 }
 
 ResponseStyle job_response_style(const Job *job, const Model *model)

@@ -16,6 +16,7 @@ typedef struct {
     Question *original; /* when this row asks it with the options reversed; else NULL */
     Digest key;         /* of all that its answer depends on; set only when answers are cached */
     bool is_answered;
+    bool is_concluded;
 } JobRow;
 
 typedef struct Job Job;
@@ -48,6 +49,7 @@ struct Job {
     size_t next_row; /* the first that no round has taken */
     size_t lane;
     bool is_admitted;
+    bool is_rechecking; /* its rows that are left are answered at f32 */
     struct Round *round;
 };
 
@@ -61,6 +63,9 @@ void job_make_keys(Job *job);
 
 /* Once no more rows will be answered: averages the two orders of each question that was asked in both. */
 void job_conclude(Job *job);
+
+/* After job_conclude(): takes back the answers whose two best options are closer than `margin`, for a recheck. */
+bool job_reopen_close_calls(Job *job, double margin);
 
 /* How the model's responses are written, with this finished job's timings. */
 ResponseStyle job_response_style(const Job *job, const Model *model);

@@ -8,7 +8,8 @@
 
 const char *precision_name(Precision precision)
 {
-    return precision == PRECISION_F32 ? "f32" : "q8";
+    static const char *const names[] = {[PRECISION_F32] = "f32", [PRECISION_Q8] = "q8", [PRECISION_Q4] = "q4"};
+    return names[precision];
 }
 
 const char *model_default_name(void)
@@ -108,7 +109,7 @@ static Model *model_read(const char *name, const decisor_options *options, bool 
     model->averages_orders = options->flags & DECISOR_AVERAGE_ORDERS;
     model->media_options = (MediaOptions){options->max_pixels < SIZE_MAX ? (size_t)options->max_pixels : SIZE_MAX,
                                           options->flags & DECISOR_UPRIGHT};
-    model->q8_gap = -1;
+    model->recheck_margin = options->recheck_margin;
     PackageSource source;
     HubSnapshot *snapshot = NULL;
     bool ok = source_open(name, options, &source, &snapshot, error) &&
@@ -138,10 +139,11 @@ static bool precision_choose(Model *model, const decisor_options *options, Error
 {
     if (strcmp(options->precision, "f32") == 0)
         return true;
-    if (!model_pack(model, (Progress){options->progress, options->progress_context}, error))
+    Precision wanted = strcmp(options->precision, "q4") == 0 ? PRECISION_Q4 : PRECISION_Q8;
+    if (!model_pack(model, wanted, (Progress){options->progress, options->progress_context}, error))
         return false;
-    if (strcmp(options->precision, "q8") == 0 || model->q8_gap <= q8_gap_limit)
-        model->precision = PRECISION_Q8;
+    if (strcmp(options->precision, "auto") != 0 || model->backend->has_published_integers || model->gap <= q8_gap_limit)
+        model->precision = model->packed_precision;
     else
         derived_free(&model->packed);
     return true;

@@ -7,8 +7,8 @@
 #include "family/family.h"
 #include "protocol/response.h"
 
-/* What every q8 row starts from. Its first tokens carry huge activations and are attended to by all others, so they
- * are computed once, in FP32, and kept with the packed weights. */
+/* What every integer pass's row starts from. Its first tokens carry huge activations and are attended to by all others,
+ * so they are computed once, in FP32, and kept with the packed weights. */
 typedef struct {
     const Token *tokens;
     size_t count;  /* 0 when the family has no lead */
@@ -33,7 +33,9 @@ typedef struct decisor_model {
     Precision precision;
     Derived packed;
     Lead lead;
-    double q8_gap;               /* from f32, on the built-in questions; negative when not measured */
+    Precision packed_precision; /* PRECISION_F32 when nothing was packed */
+    double gap;                 /* of that from f32, on the built-in questions */
+    double recheck_margin;
     const char *packing_warning; /* why the packed weights could not be kept, or NULL */
     struct Scheduler *scheduler;
 } Model;
@@ -45,8 +47,8 @@ bool model_resolve(const char *name, const decisor_options *options, char **fold
 Model *model_open(const char *name, const decisor_options *options, Error *error);
 void model_close(Model *model);
 
-/* Loads or makes the packed weights and the lead, and sets `q8_gap`. */
-bool model_pack(Model *model, Progress progress, Error *error);
+/* Loads or makes the packed weights and the lead, and sets `packed_precision` and `gap`. */
+bool model_pack(Model *model, Precision wanted, Progress progress, Error *error);
 
 bool model_reads(const Model *model, bool is_video);
 void model_describe(const Model *model, Buffer *output);

@@ -21,8 +21,9 @@ static bool names_check(const decisor_options *options, Error *error)
 {
     Text precision = text_of(options->precision);
     Text confidence = text_of(options->confidence);
-    if (!text_is(precision, "auto") && !text_is(precision, "f32") && !text_is(precision, "q8"))
-        return fail(error, DECISOR_ERROR_ARGUMENT, "precision \"%s\" is not available; choose auto, f32 or q8",
+    if (!text_is(precision, "auto") && !text_is(precision, "f32") && !text_is(precision, "q8") &&
+        !text_is(precision, "q4"))
+        return fail(error, DECISOR_ERROR_ARGUMENT, "precision \"%s\" is not available; choose auto, f32, q8 or q4",
                     precision.data);
     if (!text_is(confidence, "typesafe") && !text_is(confidence, "entropy"))
         return fail(error, DECISOR_ERROR_ARGUMENT, "unknown confidence \"%s\"; choose typesafe or entropy",
@@ -39,6 +40,8 @@ bool options_read(const decisor_options *given, decisor_options *options, Error 
         return fail(error, DECISOR_ERROR_ARGUMENT, "flags has a bit that Decisor %s does not know", DECISOR_VERSION);
     if (options->threads > MAX_THREADS)
         return fail(error, DECISOR_ERROR_ARGUMENT, "threads must be at most %d", MAX_THREADS);
+    if (!(options->recheck_margin >= 0 && options->recheck_margin <= 1))
+        return fail(error, DECISOR_ERROR_ARGUMENT, "the recheck margin is a difference of probabilities, from 0 to 1");
     options->precision = options->precision ? options->precision : "auto";
     options->confidence = options->confidence ? options->confidence : "typesafe";
     options->threads = options->threads ? options->threads : (uint32_t)size_min(system_core_count(), MAX_THREADS);

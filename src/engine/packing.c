@@ -1,4 +1,4 @@
-/* Makes a model's q8 form once, measures it against f32, and keeps both the form and the measurement. */
+/* Makes a model's integer form once, measures it against f32, and keeps both the form and the measurement. */
 #include <math.h>
 
 #include "engine/round.h"
@@ -19,7 +19,7 @@ enum { LEAD_OFFSET = 64 };
 static size_t weights_offset(const Model *model)
 {
     const Backend *backend = model->backend;
-    return LEAD_OFFSET + round_up(backend->prefix_bytes(backend, PRECISION_Q8, model->lead.count), 64);
+    return LEAD_OFFSET + round_up(backend->prefix_bytes(backend, model->packed_precision, model->lead.count), 64);
 }
 
 static size_t packed_bytes(const Model *model)
@@ -100,21 +100,6 @@ static double gap_between(const Job *exact, const Job *rounded)
     return sum / (double)exact->row_count;
 }
 
-static bool gap_measure(const Model *model, double *gap, Progress progress, Error *error)
-{
-    Samples exact = {0};
-    Samples rounded = {0};
-    bool ok = samples_open(&exact, model, checking_samples, PRECISION_F32, error) &&
-              samples_answer(&exact, progress, error) &&
-              samples_open(&rounded, model, checking_samples, PRECISION_Q8, error) &&
-              samples_answer(&rounded, (Progress){0}, error);
-    if (ok)
-        *gap = gap_between(&exact.job, &rounded.job);
-    samples_close(&exact);
-    samples_close(&rounded);
-    return ok;
-}
-
 static bool weights_pack(Model *model, char *packed, Progress progress, Error *error)
 {
     Lead *lead = &model->lead;
@@ -124,7 +109,7 @@ static bool weights_pack(Model *model, char *packed, Progress progress, Error *e
     Plan plan = {
         .tokens = lead->tokens, .token_count = run.count, .runs = &run, .run_count = 1, .longest_row = run.count};
     Samples samples;
-    bool ok = samples_open(&samples, model, fitting_samples, PRECISION_Q8, error) &&
+    bool ok = samples_open(&samples, model, fitting_samples, model->packed_precision, error) &&
               round_plan(&samples.round, error) &&
               model->backend->pack(model->backend, &samples.round.plan, lead->count > 0 ? &plan : NULL,
                                    packed + weights_offset(model), progress, error);
@@ -132,16 +117,30 @@ static bool weights_pack(Model *model, char *packed, Progress progress, Error *e
     return ok;
 }
 
+static bool weights_pack_and_check(Model *model, char *packed, Progress progress, Error *error)
+{
+    Samples exact = {0};
+    Samples rounded = {0};
+    bool ok = samples_open(&exact, model, checking_samples, PRECISION_F32, error) &&
+              samples_answer(&exact, progress, error) && weights_pack(model, packed, progress, error) &&
+              samples_open(&rounded, model, checking_samples, model->packed_precision, error) &&
+              samples_answer(&rounded, (Progress){0}, error);
+    model->gap = ok ? gap_between(&exact.job, &rounded.job) : 0;
+    memcpy(packed, &model->gap, sizeof model->gap);
+    samples_close(&exact);
+    samples_close(&rounded);
+    return ok;
+}
+
 static bool packed_make(Model *model, Digest key, Progress progress, Error *error)
 {
     if (!derived_allocate(&model->packed, packed_bytes(model), "pack this model's weights", error))
         return false;
-    char *packed = model->packed.region.data;
     bool shares = model->shares;
-    model->shares = true;
-    bool ok = weights_pack(model, packed, progress, error) && gap_measure(model, &model->q8_gap, progress, error);
+    model->shares = model->backend->is_frugal = true;
+    bool ok = weights_pack_and_check(model, model->packed.region.data, progress, error);
     model->shares = shares;
-    memcpy(packed, &model->q8_gap, sizeof model->q8_gap);
+    model->backend->is_frugal = false;
     package_release_weights(&model->package);
     Error warning;
     if (ok && !derived_store(&model->packed, "packed", key, model->pool, &warning)) {
@@ -154,8 +153,9 @@ static bool packed_make(Model *model, Digest key, Progress progress, Error *erro
 static bool key_make(const Model *model, Digest *key, Error *error)
 {
     Buffer text = {0};
-    buffer_printf(&text, "%s %s %u %s", files_digest(&model->package.files).hex, model->backend->isa,
-                  model->backend->packer_version, model->family.lead ? model->family.lead : "");
+    buffer_printf(&text, "%s %s %s %u %s", files_digest(&model->package.files).hex,
+                  precision_name(model->packed_precision), model->backend->isa, model->backend->packer_version,
+                  model->family.lead ? model->family.lead : "");
     for (size_t i = 0; i < SAMPLE_COUNT; i++)
         buffer_printf(&text, "%s%s", fitting_samples[i], checking_samples[i]);
     bool ok = buffer_check(&text, error);
@@ -178,8 +178,9 @@ static bool lead_encode(Model *model, Error *error)
     return ok && (tokens || fail_memory(error));
 }
 
-bool model_pack(Model *model, Progress progress, Error *error)
+bool model_pack(Model *model, Precision wanted, Progress progress, Error *error)
 {
+    model->packed_precision = model->backend->choose_packing(model->backend, wanted);
     Digest key;
     if (!key_make(model, &key, error) || (model->family.lead && !lead_encode(model, error)))
         return false;
@@ -190,7 +191,7 @@ bool model_pack(Model *model, Progress progress, Error *error)
             return false;
     }
     char *packed = (char *)model->packed.content.data;
-    memcpy(&model->q8_gap, packed, sizeof model->q8_gap);
+    memcpy(&model->gap, packed, sizeof model->gap);
     model->lead.prefix = (Prefix){model->lead.count, packed + LEAD_OFFSET};
     model->backend->use_packed(model->backend, packed + weights_offset(model));
     return true;

@@ -25,14 +25,20 @@ size_t round_row_count(const Round *round)
     return round->rows.length / sizeof(RoundRow);
 }
 
+/* Saved prefixes and pictures are those of the model's own precision, so a recheck has none. */
+static bool has_saved_work(const Round *round)
+{
+    return round->caches && round->precision == round->model->precision;
+}
+
 /* The longest known start of a row: a cached prefix, or else the lead. */
 static PrefixMatch origin_find(const Round *round, const TokenRow *row, bool *is_cached)
 {
     const Lead *lead = &round->model->lead;
     PrefixMatch match = {0};
-    if (round->caches)
+    if (has_saved_work(round))
         match = prefix_cache_find(&round->caches->prefixes, row->shared, row->shared_count);
-    size_t length = round->precision == PRECISION_Q8 ? lead->prefix.length : 0;
+    size_t length = round->precision != PRECISION_F32 ? lead->prefix.length : 0;
     *is_cached = match.usable > length;
     if (*is_cached)
         return match;
@@ -55,7 +61,8 @@ void round_recall(const Round *round, Job *job)
         return;
     job_make_keys(job);
     for (JobRow *row = job->rows; row < job->rows + job->row_count; row++)
-        row->is_answered = memo_recall(&round->caches->answers, &row->key, row->row->question->probabilities);
+        row->is_answered =
+            row->is_answered || memo_recall(&round->caches->answers, &row->key, row->row->question->probabilities);
 }
 
 /* A picture costs about as much in the tower as its tokens do afterwards. */
@@ -155,7 +162,7 @@ static bool pictures_list(Round *round, Error *error)
             if (picture->is_known || picture->is_listed || use->end <= round->plan_rows[i].start)
                 continue;
             picture->is_known =
-                round->caches && memo_recall(&round->caches->pictures, &picture->digest, picture->picture.rows);
+                has_saved_work(round) && memo_recall(&round->caches->pictures, &picture->digest, picture->picture.rows);
             picture->is_listed = !picture->is_known;
             if (picture->is_listed)
                 pictures[round->plan.picture_count++] = picture->picture;
@@ -168,7 +175,7 @@ static void pictures_keep(const Round *round, const Job *job)
 {
     for (JobPicture *picture = job->media.pictures; picture; picture = picture->next) {
         picture->is_known |= picture->is_listed;
-        if (picture->is_listed && round->caches)
+        if (picture->is_listed && has_saved_work(round))
             memo_add(&round->caches->pictures, &picture->digest, picture->picture.rows, picture_bytes(round, picture));
     }
 }
@@ -188,7 +195,7 @@ bool round_plan(Round *round, Error *error)
     if (!matched || !round->plan_rows || round->rows.failed)
         return fail_memory(error);
     origins_choose(round, matched);
-    for (size_t i = 0; round->caches && !round->saves_nothing && i < count; i++)
+    for (size_t i = 0; has_saved_work(round) && !round->saves_nothing && i < count; i++)
         if (i == 0 || round->plan_rows[i].tokens.shared != round->plan_rows[i - 1].tokens.shared)
             saves_reserve(round, &round->plan_rows[i], matched[i]);
     if (round->arena.failed)

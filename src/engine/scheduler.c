@@ -11,6 +11,9 @@
 
 enum { LANE_COUNT = 6, FIRST_LANE_TOKENS = 256, LEAST_ROUND_TOKENS = 512, ANSWERS_SHARE = 32, PICTURES_SHARE = 4 };
 
+/* A token at f32 takes about as long as this many otherwise. */
+enum { RECHECK_COST = 4 };
+
 typedef struct {
     Round round;
     double seconds;      /* spent on the round so far */
@@ -19,6 +22,7 @@ typedef struct {
 } Lane;
 
 struct Scheduler {
+    const Model *model;
     pthread_t thread;
     size_t max_jobs, max_tokens;
     PassObserver observer;
@@ -95,19 +99,40 @@ static void job_expire(Job *job)
     }
 }
 
-/* Whether the job is over, in whatever way. */
-static bool job_review(Scheduler *scheduler, Job *job, bool is_stopping)
+static Precision precision_of(const Scheduler *scheduler, const Job *job)
+{
+    return job->is_rechecking ? PRECISION_F32 : scheduler->model->precision;
+}
+
+static size_t job_cost(const Scheduler *scheduler, const Job *job)
+{
+    Round round = {scheduler->model, precision_of(scheduler, job), scheduler->lanes[0].round.caches, .done = 0};
+    return round_cost(&round, job) * (job->is_rechecking ? RECHECK_COST : 1);
+}
+
+static bool job_is_answered(Scheduler *scheduler, Job *job)
 {
     if (!job->is_admitted) {
         job->is_admitted = true;
         round_recall(&scheduler->lanes[0].round, job);
-        size_t cost = round_cost(&scheduler->lanes[0].round, job);
+        size_t cost = job_cost(scheduler, job);
+        job->lane = 0;
         while (job->lane + 1 < LANE_COUNT && cost > lane_tokens(job->lane))
             job->lane++;
     }
     while (!job->round && job->next_row < job->row_count && job->rows[job->next_row].is_answered)
         job->next_row++;
-    if (job->error.status != DECISOR_OK || (!job->round && job->next_row == job->row_count))
+    if (job->round || job->next_row < job->row_count)
+        return false;
+    job_conclude(job);
+    return precision_of(scheduler, job) == PRECISION_F32 ||
+           !job_reopen_close_calls(job, scheduler->model->recheck_margin) || job_is_answered(scheduler, job);
+}
+
+/* Whether the job is over, in whatever way. */
+static bool job_review(Scheduler *scheduler, Job *job, bool is_stopping)
+{
+    if (job->error.status != DECISOR_OK || job_is_answered(scheduler, job))
         return true;
     if (is_stopping || atomic_load(&job->is_cancelled))
         return !fail(&job->error, DECISOR_ERROR_CANCELLED, "the request was cancelled");
@@ -120,11 +145,12 @@ static bool job_review(Scheduler *scheduler, Job *job, bool is_stopping)
 static bool round_gather(Scheduler *scheduler, size_t lane, Job *first, size_t budget, Error *error)
 {
     Round *round = &scheduler->lanes[lane].round;
+    round->precision = precision_of(scheduler, first);
     size_t cost = 0;
     for (Job *job = first; job; job = job->next) {
-        if (job->lane != lane)
+        if (job->lane != lane || job->is_rechecking != first->is_rechecking)
             continue;
-        cost += round_cost(round, job);
+        cost += job_cost(scheduler, job);
         if (job != first && (cost > budget || first->media.pictures || job->media.pictures))
             break;
         round_add(round, job);
@@ -262,6 +288,7 @@ Scheduler *scheduler_start(const Model *model, const decisor_options *options, E
         return NULL;
     }
     size_t cache_bytes = size_min(options->cache_mb, SIZE_MAX >> 22) << 20;
+    scheduler->model = model;
     scheduler->max_jobs = options->max_queue;
     scheduler->max_tokens = model->max_request_tokens;
     caches_divide(&scheduler->caches, model, cache_bytes);

@@ -1,42 +1,9 @@
-/* Every level, the scalar one too, is held to formulas in double. Where kernels.h promises the same bits, from level
- * to level or from call to call, bits are compared. Tolerances are a few FP32 roundings of the terms' magnitudes. */
+/* The kernels that are not products. */
 #include <float.h>
 
-#include "backend/cpu/kernels/kernels.h"
-#include "tiny_models.h"
+#include "kernel_checks.h"
 
 static const size_t odd_widths[] = {1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65, 100, 129, 1025, 3071};
-static const float guard = 12345;
-static Arena arena;
-static Kernels level, scalar;
-
-static void level_choose(void **state)
-{
-    arena_free(&arena);
-    skip_unless_cpu_runs(*state);
-    assert_succeeds(kernels_choose(&level, *state, &error) && kernels_choose(&scalar, "scalar", &error));
-    assert_string_equal(level.name, *state);
-}
-
-/* Followed by a guard. */
-static float *floats(size_t count, float magnitude)
-{
-    float *values = arena_array(&arena, float, count + 1);
-    for (size_t i = 0; i < count; i++)
-        values[i] = random_float() * magnitude;
-    values[count] = guard;
-    return values;
-}
-
-static float *copy_of(const float *values, size_t count)
-{
-    return memcpy(arena_array(&arena, float, count + 1), values, (count + 1) * sizeof *values);
-}
-
-static double sigmoid(double x)
-{
-    return 1 / (1 + exp(-x));
-}
 
 TEST(sums_squares_scales_and_turns)
 {
@@ -225,6 +192,9 @@ TEST(quantizes_to_the_scalar_bytes)
         float scale = level.quantize(&rotation, values, work, found, STRIDE);
         assert_true(scale > 0 && scale == scalar.quantize(&rotation, values, work, wanted, STRIDE));
         assert_memory_equal(found, wanted, 2 * width);
+        float *turned = floats(width, 1);
+        level.rotate(&rotation, values, turned);
+        assert_memory_equal(turned, work, (width + 1) * sizeof *work);
         int largest = 0;
         for (size_t i = 0; i < width; i++) {
             int step = (int8_t)(found[i / CHUNK * STRIDE + i % CHUNK] ^ rotation.flip);
@@ -242,167 +212,37 @@ TEST(quantizes_to_the_scalar_bytes)
     }
 }
 
-enum { OUTLET_STRIDE = PANEL + 16 };
-
-/* `slack` is how far each of the product's results may be off. */
-static void edge_check(Edge edge, const float *found, const float *before, const double *results, double slack)
+TEST(quantizes_each_group_to_its_own_range)
 {
-    size_t count = edge == EDGE_SWIGLU ? PANEL / 2 : PANEL;
-    for (size_t j = 0; j < count; j++) {
-        double wanted = results[j] + (edge == EDGE_ADD ? before[j] : 0);
-        double growth = 1;
-        if (edge == EDGE_SWIGLU) {
-            wanted = results[j] * sigmoid(results[j]) * results[j + count];
-            growth += fabs(results[j]) + fabs(results[j + count]);
-        }
-        if (edge == EDGE_GELU) {
-            wanted *= (1 + tanh(sqrt(2 / M_PI) * (wanted + 0.044715 * wanted * wanted * wanted))) / 2;
-            growth = 1.13; /* its steepest slope */
-        }
-        assert_near(found[j], wanted, slack * growth + 1e-6 * fabs(wanted));
-    }
-    assert_memory_equal(found + count, before + count, (OUTLET_STRIDE - count) * sizeof *found);
-}
-
-static size_t product_width(size_t tokens)
-{
-    static const size_t widths[] = {64, 128, 192, 1024, 1088, 64, 2112};
-    return widths[tokens % COUNT_OF(widths)];
-}
-
-TEST(multiplies_floats)
-{
+    enum { WIDTH = 448, GROUPS = WIDTH / 8 };
     level_choose(state);
-    for (size_t tokens = 1; tokens <= 70; tokens++) {
-        size_t width = product_width(tokens);
-        Edge edge = (Edge)(tokens % 4);
-        float *before = floats(tokens * OUTLET_STRIDE, 1);
-        FloatProduct job = {tokens,
-                            width,
-                            floats(tokens * (width + 16), 1),
-                            width + 16,
-                            floats(width * PANEL, 1 / sqrtf((float)width)),
-                            {edge, copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE},
-                            tokens % 3 ? NULL : floats(PANEL, 1)};
-        level.float_product(&job);
-        assert_true(job.outlet.data[tokens * OUTLET_STRIDE] == guard);
-        for (size_t t = 0; t < tokens; t++) {
-            double results[PANEL] = {0};
-            for (size_t j = 0; job.biases && j < PANEL; j++)
-                results[j] = job.biases[j];
-            for (size_t i = 0; i < width * PANEL; i++)
-                results[i % PANEL] += (double)job.inputs[t * job.stride + i / PANEL] * job.weights[i];
-            float *row = before + t * OUTLET_STRIDE;
-            edge_check(edge, job.outlet.data + t * OUTLET_STRIDE, row, results, 2e-6);
-            level.float_product(&(FloatProduct){1,
-                                                width,
-                                                job.inputs + t * job.stride,
-                                                job.stride,
-                                                job.weights,
-                                                {edge, row, OUTLET_STRIDE},
-                                                job.biases});
+    for (size_t group = 8; group <= 128; group *= 2) {
+        float *values = floats(WIDTH, 1);
+        for (size_t i = 0; i < WIDTH; i++)
+            values[i] *= (const float[]){1, 1e-20F, 0, 1e20F}[i / group % 4];
+        int8_t *bytes = arena_array(&arena, int8_t, (size_t)WIDTH * TILE_TOKENS);
+        float scales[GROUPS];
+        float sums[GROUPS];
+        level.quantize_groups(copy_of(values, WIDTH), WIDTH, group, bytes, scales, sums);
+        for (size_t g = 0; g * group < WIDTH; g++) {
+            int largest = 0;
+            int sum = 0;
+            for (size_t i = g * group; i < size_min((g + 1) * group, WIDTH); i++) {
+                int step = (int)bytes[input_offset(i)];
+                assert_near(step, (double)values[i] / scales[g], 0.501);
+                largest = abs(step) > largest ? abs(step) : largest;
+                sum += step;
+            }
+            assert_int_equal(largest, g % 4 == 2 ? 0 : 127);
+            assert_true(sums[g] == (float)sum * scales[g]);
         }
-        assert_memory_equal(before, job.outlet.data, tokens * OUTLET_STRIDE * sizeof(float));
-        arena_free(&arena);
-    }
-}
-
-typedef enum { FILL_RANDOM, FILL_HIGH, FILL_LOW, FILL_EXTREMES } Fill;
-
-static int8_t *bytes(size_t count, Fill fill)
-{
-    int8_t *values = arena_array(&arena, int8_t, count);
-    for (size_t i = 0; i < count; i++) {
-        bool is_high = fill == FILL_HIGH || (fill == FILL_EXTREMES && random_below(2));
-        values[i] = (int8_t)(fill == FILL_RANDOM ? (int)random_below(255) - 127 : is_high ? 127 : -127);
-    }
-    return values;
-}
-
-/* The rows that pad the last tile hold noise. */
-static int8_t *tiles_of(const int8_t *rows, size_t tokens, size_t width)
-{
-    int8_t *tiles = bytes(round_up(tokens, 32) * width, FILL_RANDOM);
-    for (size_t t = 0; t < tokens; t++)
-        for (size_t i = 0; i < width; i++)
-            tiles[activation_offset(t, width) + i / CHUNK * TILE_BYTES + i % CHUNK] =
-                (int8_t)(rows[t * width + i] ^ level.activation_flip);
-    return tiles;
-}
-
-static void integer_product_check(size_t tokens, size_t width, Fill input_fill, Fill weight_fill)
-{
-    const int8_t *rows = bytes(tokens * width, input_fill);
-    const int8_t *columns = bytes(PANEL * width, weight_fill);
-    int8_t *weights = arena_array(&arena, int8_t, PANEL * width);
-    int32_t sums[PANEL] = {0};
-    uint32_t starts[BLOCK_TOKENS] = {0};
-    float ones[BLOCK_TOKENS];
-    for (size_t i = 0; i < PANEL * width; i++) {
-        weights[weight_offset(i / width, i % width, width)] = columns[i];
-        sums[i / width] += columns[i];
-    }
-    for (size_t t = 0; t < BLOCK_TOKENS; t++) {
-        ones[t] = 1;
-        starts[t] = (uint32_t)random_below(3) * PANEL;
-    }
-    IntegerProduct exact = {tokens,
-                            width,
-                            tiles_of(rows, tokens, width),
-                            ones,
-                            starts,
-                            weights,
-                            weights,
-                            ones,
-                            sums,
-                            floats(3 * PANEL, 0),
-                            arena_array(&arena, int32_t, BLOCK_TOKENS * PANEL),
-                            {EDGE_STORE, floats(tokens * PANEL, 1), PANEL}};
-    level.integer_product(&exact);
-
-    float *before = floats(tokens * OUTLET_STRIDE, 1);
-    IntegerProduct scaled = exact;
-    scaled.input_scales = floats(tokens, 1 / (127 * (float)width));
-    scaled.weight_scales = floats(PANEL, 1.0F / 64);
-    scaled.biases = floats(3 * PANEL, 1);
-    scaled.outlet = (Outlet){(Edge)(tokens % 4), copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE};
-    level.integer_product(&scaled);
-    assert_true(scaled.outlet.data[tokens * OUTLET_STRIDE] == guard);
-    for (size_t t = 0; t < tokens; t++) {
-        double results[PANEL];
-        for (size_t j = 0; j < PANEL; j++) {
-            int32_t sum = 0;
-            for (size_t i = 0; i < width; i++)
-                sum += rows[t * width + i] * columns[j * width + i];
-            assert_near(exact.outlet.data[t * PANEL + j], (float)sum, 0);
-            results[j] = (double)sum * scaled.input_scales[t] * scaled.weight_scales[j] + scaled.biases[starts[t] + j];
+        for (size_t trial = 0; trial < 9; trial++) {
+            float *spoiled = copy_of(values, WIDTH);
+            size_t at = random_below(WIDTH);
+            spoiled[at] = (const float[]){NAN, INFINITY, -INFINITY}[trial % 3];
+            level.quantize_groups(spoiled, WIDTH, group, bytes, scales, sums);
+            assert_true(isnan(sums[at / group]));
         }
-        edge_check(scaled.outlet.edge, scaled.outlet.data + t * OUTLET_STRIDE, before + t * OUTLET_STRIDE, results,
-                   1e-6);
-    }
-
-    size_t t = random_below(tokens);
-    IntegerProduct alone = scaled;
-    alone.tokens = 1;
-    alone.inputs = tiles_of(rows + t * width, 1, width);
-    alone.input_scales += t;
-    alone.bias_starts += t;
-    alone.outlet.data = before + t * OUTLET_STRIDE;
-    level.integer_product(&alone);
-    assert_memory_equal(alone.outlet.data, scaled.outlet.data + t * OUTLET_STRIDE, PANEL * sizeof(float));
-    arena_free(&arena);
-}
-
-TEST(multiplies_integers_exactly)
-{
-    level_choose(state);
-    for (size_t tokens = 1; tokens <= 70; tokens++)
-        integer_product_check(tokens, product_width(tokens), FILL_RANDOM, FILL_RANDOM);
-    integer_product_check(BLOCK_TOKENS, 1088, FILL_RANDOM, FILL_RANDOM);
-    for (Fill inputs = FILL_HIGH; inputs <= FILL_EXTREMES; inputs++) {
-        for (Fill weights = FILL_HIGH; weights <= FILL_EXTREMES; weights++)
-            integer_product_check(33, 1024, inputs, weights);
-        integer_product_check(2, 65536, inputs, FILL_HIGH); /* the widest that a config may ask for */
     }
 }
 
@@ -546,8 +386,7 @@ int main(void)
         ISA_TESTS(a_gate_passes_nan_on),
         ISA_TESTS(recurs_the_same_however_it_is_cut),
         ISA_TESTS(quantizes_to_the_scalar_bytes),
-        ISA_TESTS(multiplies_floats),
-        ISA_TESTS(multiplies_integers_exactly),
+        ISA_TESTS(quantizes_each_group_to_its_own_range),
         ISA_TESTS(attends_whatever_the_company),
         ISA_TESTS(nan_reaches_only_the_queries_that_see_it),
         cmocka_unit_test(every_level_is_tested_and_others_are_refused),

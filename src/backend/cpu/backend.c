@@ -4,7 +4,7 @@
 #include "backend/cpu/cpu.h"
 
 /* Raise it whenever packed weights or saved prefixes would come out differently: it is part of their key. */
-enum { PACKER_VERSION = 2 };
+enum { PACKER_VERSION = 3 };
 
 static void layer_init(Layer *layer, const LayerWeights *weights)
 {
@@ -57,6 +57,7 @@ static void workspace_lay_out(const Cpu *cpu, Workspace *workspace, Layout *layo
     workspace->row = layout_array(layout, float, cpu->widest);
     workspace->work = layout_array(layout, float, cpu->widest);
     workspace->panel = layout_array(layout, float, cpu->widest *PANEL);
+    workspace->levels = layout_array(layout, uint8_t, cpu->widest * PANEL);
     workspace->sums = layout_array(layout, int32_t, (size_t)BLOCK_TOKENS * PANEL);
     workspace->queries = layout_array(layout, float, cpu->head_width *MAX_QUERIES);
     workspace->outputs = layout_array(layout, float, cpu->head_width *MAX_QUERIES);
@@ -73,11 +74,15 @@ static size_t scratch_lay_out(Cpu *cpu)
 {
     const Backbone *backbone = cpu->backbone;
     size_t most_panels = 0;
+    size_t most_merged = 0;
     for (size_t i = 0; i < backbone->layer_count; i++) {
-        const Projection *projections = cpu->layers[i].projections;
-        most_panels = size_max(most_panels, projections[SITE_MIXER_IN].panels);
-        for (size_t j = 0; j < SITE_COUNT; j++)
-            cpu->widest = size_max(cpu->widest, projections[j].width);
+        const Layer *layer = &cpu->layers[i];
+        most_panels = size_max(most_panels, layer->projections[SITE_MIXER_IN].panels);
+        for (size_t j = 0; j <= SITE_COUNT; j++) {
+            const Projection *projection = j < SITE_COUNT ? &layer->projections[j] : &layer->rates;
+            cpu->widest = size_max(cpu->widest, size_max(projection->width, projection_rank(projection)));
+            most_merged = size_max(most_merged, merge_floats(projection));
+        }
     }
     Layout layout = {cpu->scratch.data, 0};
     if (backbone->architecture == ARCHITECTURE_TOWER)
@@ -93,6 +98,10 @@ static size_t scratch_lay_out(Cpu *cpu)
     cpu->bias_starts = layout_array(&layout, uint32_t, BLOCK_TOKENS);
     for (size_t i = 0; i < pool_threads(cpu->pool); i++)
         workspace_lay_out(cpu, &cpu->workspaces[i], &layout);
+    /* Last, since only some forms touch them: room for the smallest groups and the most outliers. */
+    cpu->group_scales = block_rows_add(&layout, cpu->widest / 8 + cpu->widest / 64);
+    cpu->float_inputs = block_rows_add(&layout, cpu->widest / 8 + cpu->widest / 64);
+    cpu->merging = layout_array(&layout, float, most_merged);
     return layout.size;
 }
 
@@ -144,6 +153,7 @@ Backend *cpu_backend_open(const Backbone *backbone, const char *isa, Pool *pool,
                                .pass_begin_tapped = cpu_pass_begin_tapped,
                                .prefix_bytes = cpu_prefix_bytes,
                                .packer_version = PACKER_VERSION,
+                               .choose_packing = cpu_choose_packing,
                                .packed_bytes = cpu_packed_bytes,
                                .pack = cpu_pack,
                                .use_packed = cpu_use_packed,

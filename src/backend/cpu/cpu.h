@@ -28,13 +28,28 @@ static inline size_t row_stride(size_t width)
     return round_up(width, CHUNK) + 16;
 }
 
+/* How a projection is packed. */
 typedef struct {
-    int8_t *weights; /* [panels][PANEL * width] */
-    float *scales;   /* [panels][PANEL] */
-    int32_t *sums;   /* [panels][PANEL] */
+    size_t bits;
+    size_t group;    /* of inputs that share a scale and an offset; 0 for q8's one scale an output */
+    bool is_rotated; /* and balanced; published integers are neither */
+} Form;
+
+/* The input channels that stay in FP32. */
+typedef struct {
+    uint32_t count;
+    uint32_t channels[];
+} Outliers;
+
+typedef struct {
+    int8_t *weights; /* [panels][projection_panel_bytes()] */
+    float *scales;   /* [panels][groups][PANEL] */
     float *biases;   /* [panels][ROLE_COUNT][PANEL]: the exact product with each role's centre */
     float *centres;  /* [ROLE_COUNT][width] */
     float *balance;  /* [width] */
+    int32_t *sums;   /* without groups: [panels][PANEL] */
+    float *offsets;  /* with groups: as the scales */
+    Outliers *outliers;
 } Packed;
 
 /* Sums over a projection's inputs, by role. */
@@ -55,9 +70,33 @@ typedef struct {
     size_t width; /* `inputs`, padded */
     size_t panels;
     size_t block; /* of the Hadamard transform */
+    Form form;
     Packed packed;
-    Statistics statistics; /* while packing */
+    Statistics statistics;  /* while packing */
+    Rows merged[MAX_PARTS]; /* of parts with an adapter, after projection_merge() */
 } Projection;
+
+static inline size_t projection_groups(const Projection *projection)
+{
+    return projection->form.group ? divide_up(projection->width, projection->form.group) : 1;
+}
+
+static inline size_t projection_panel_bytes(const Projection *projection)
+{
+    return PANEL * projection->width * projection->form.bits / 8;
+}
+
+/* An FP32 channel costs as much as four integer ones, so this many add a sixteenth. */
+static inline size_t projection_outlier_room(const Projection *projection)
+{
+    return projection->form.is_rotated ? 0 : projection->width / 64;
+}
+
+/* The row of weights behind an output. */
+typedef struct {
+    const Tensor *matrix; /* NULL for padding */
+    size_t part, row;
+} Source;
 
 enum { PART_KEY, PART_VALUE, PART_QUERY }; /* of attention's SITE_MIXER_IN */
 
@@ -75,12 +114,13 @@ typedef struct {
 
 /* One thread's scratch. */
 typedef struct {
-    float *row;     /* [widest] */
-    float *work;    /* [widest] */
-    float *panel;   /* [widest][PANEL] */
-    int32_t *sums;  /* [BLOCK_TOKENS][PANEL] */
-    float *queries; /* [MAX_QUERIES][head_width] */
-    float *outputs; /* [MAX_QUERIES][head_width] */
+    float *row;      /* [widest] */
+    float *work;     /* [widest] */
+    float *panel;    /* [widest][PANEL] */
+    uint8_t *levels; /* [widest][PANEL] */
+    int32_t *sums;   /* [BLOCK_TOKENS][PANEL] */
+    float *queries;  /* [MAX_QUERIES][head_width] */
+    float *outputs;  /* [MAX_QUERIES][head_width] */
     float *attend;
     float *key, *value;                               /* [head_width] */
     float *delta_queries, *delta_keys, *delta_values; /* [DELTA_TOKENS][their width] */
@@ -94,7 +134,7 @@ typedef struct Cpu {
     Pool *pool;
     Arena arena;
     Layer *layers;
-    size_t widest;     /* of the projections' padded inputs */
+    size_t widest;     /* of the projections' padded inputs, and their adapters' ranks */
     size_t head_width; /* padded */
 
     /* Scratch for one block: [BLOCK_TOKENS][...] */
@@ -103,7 +143,12 @@ typedef struct Cpu {
     int8_t *quantized;
     float *scales;
     uint32_t *bias_starts;
+    Rows group_scales, float_inputs; /* of one stride */
     Workspace *workspaces;
+
+    /* Room for one projection with its adapters merged. */
+    float *merging;
+    const Projection *merged_projection;
 
     /* RoPE: a row of turns is [rotated_width / 2] cosines, then as many sines. */
     float *frequencies;
@@ -184,7 +229,8 @@ typedef struct {
 
 /* projection.c */
 void projection_init(Projection *projection, Norm norm, Edge edge, const Tensor *const parts[MAX_PARTS]);
-bool projection_source(const Projection *projection, size_t output, const Tensor **tensor, size_t *row);
+Source projection_source(const Projection *projection, size_t output);
+void source_widen(const Projection *projection, Source source, size_t column, size_t count, float *values);
 const float *projection_widen_panel(const Projection *projection, size_t panel, float *weights, float biases[PANEL]);
 void projection_release(const Projection *projection);
 void project(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output);
@@ -227,7 +273,19 @@ void cpu_pass_end(Pass *pass);
 size_t cpu_prefix_bytes(const Backend *backend, Precision precision, size_t length);
 char *prefix_of_layer(const Pass *pass, const Prefix *prefix);
 
+/* merge.c: projection_merge() must come before a projection's weights are read. */
+size_t projection_rank(const Projection *projection);
+size_t merge_floats(const Projection *projection);
+void projection_merge(Cpu *cpu, Projection *projection);
+
+/* pack_groups.c. outliers_choose() uses the statistics up; `rotation` is that of the weights. */
+Form form_choose(const Projection *projection, Precision precision);
+void outliers_choose(Projection *projection);
+void groups_pack(const Cpu *cpu, const Projection *projection, size_t output, const Rotation *rotation,
+                 const Workspace *workspace);
+
 /* pack.c */
+Precision cpu_choose_packing(Backend *backend, Precision wanted);
 size_t cpu_packed_bytes(Backend *backend);
 bool cpu_pack(Backend *backend, const Plan *samples, const Plan *lead, char *packed, Progress progress, Error *error);
 void cpu_use_packed(Backend *backend, const char *packed);

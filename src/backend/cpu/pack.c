@@ -1,4 +1,4 @@
-/* Packs weights for q8.
+/* Packs weights for the integer kernels.
  *
  * With one scale for a whole row, int8 is fast, but real activations have a few channels far larger than the rest, and
  * plain rounding loses the others. So each product W x is rewritten, exactly, as
@@ -9,7 +9,8 @@
  * B  balances: a diagonal that evens each channel's spread between activations and weights, with random signs.
  * H  rotates: a Hadamard transform, which spreads what is left of an outlier over a block.
  *
- * Only the two bracketed factors are rounded. c and B come from one FP32 pass over the samples. */
+ * Only the two bracketed factors are rounded. c and B come from one FP32 pass over the samples. q4 rounds
+ * the same factors in groups, and published integers are only centred (pack_groups.c). */
 #include <math.h>
 
 #include "backend/cpu/cpu.h"
@@ -21,7 +22,7 @@ enum { COLUMNS_PER_TASK = 256, PROGRESS_STEPS = 1000 };
 static const double spread_floor = 0.05;
 
 typedef struct {
-    const Cpu *cpu;
+    Cpu *cpu;
     Projection *projection;
     float *weight_balance; /* [width]: first the columns' sums of squares, then B */
     const float *zeros;
@@ -47,6 +48,21 @@ static Projection *projection_at(const Cpu *cpu, size_t index)
     return index < in_layers ? projection_at(cpu->tower, index) : &cpu->tower->ends.merger[index - in_layers];
 }
 
+Precision cpu_choose_packing(Backend *backend, Precision wanted)
+{
+    const Cpu *cpu = (Cpu *)backend;
+    for (size_t i = 0; i < layers_projections(cpu); i++)
+        backend->has_published_integers |= !form_choose(projection_at(cpu, i), wanted).is_rotated;
+    Precision chosen = PRECISION_Q8;
+    for (size_t i = 0; i < projection_count(cpu); i++) {
+        Projection *projection = projection_at(cpu, i);
+        bool is_text = i < layers_projections(cpu);
+        projection->form = form_choose(projection, is_text && !backend->has_published_integers ? wanted : PRECISION_Q8);
+        chosen = is_text && projection->form.bits == 4 ? PRECISION_Q4 : chosen;
+    }
+    return chosen;
+}
+
 static size_t packed_lay_out(const Cpu *cpu, char *base)
 {
     Layout layout = {base, 0};
@@ -56,10 +72,13 @@ static size_t packed_lay_out(const Cpu *cpu, char *base)
         Packed packed;
         packed.centres = layout_array(&layout, float, projection->width *ROLE_COUNT);
         packed.balance = layout_array(&layout, float, projection->width);
-        packed.scales = layout_array(&layout, float, outputs);
-        packed.sums = layout_array(&layout, int32_t, outputs);
+        size_t scales = outputs * projection_groups(projection);
+        packed.outliers = layout_add(&layout, 1 + projection_outlier_room(projection), sizeof(uint32_t));
+        packed.scales = layout_array(&layout, float, scales);
+        packed.offsets = layout_array(&layout, float, projection->form.group ? scales : 0);
+        packed.sums = layout_array(&layout, int32_t, projection->form.group ? 0 : outputs);
         packed.biases = layout_array(&layout, float, outputs *ROLE_COUNT);
-        packed.weights = layout_array(&layout, int8_t, outputs * projection->width);
+        packed.weights = layout_array(&layout, int8_t, projection->panels * projection_panel_bytes(projection));
         if (base)
             projection->packed = packed;
     }
@@ -87,7 +106,7 @@ static void column_squares_task(void *context, size_t item, size_t thread)
     float values[COLUMNS_PER_TASK] = {0};
     for (size_t part = 0; part < MAX_PARTS && projection->parts[part]; part++) {
         for (size_t row = 0; row < projection->parts[part]->shape[0]; row++) {
-            tensor_widen(projection->parts[part], row * projection->inputs + first, count, values);
+            source_widen(projection, (Source){projection->parts[part], part, row}, first, count, values);
             for (size_t i = 0; i < COLUMNS_PER_TASK; i++)
                 squares[i] += values[i] * values[i];
         }
@@ -138,15 +157,17 @@ static void balance_set(const PackJob *job)
 static void output_pack(const PackJob *job, size_t output, const Workspace *workspace)
 {
     const Projection *projection = job->projection;
-    const Tensor *tensor = NULL;
-    size_t row = 0;
-    if (!projection_source(projection, output, &tensor, &row))
-        return;
+    Source source = projection_source(projection, output);
     size_t width = projection->width;
-    memset(workspace->row + projection->inputs, 0, (width - projection->inputs) * sizeof(float));
-    tensor_widen(tensor, row * projection->inputs, projection->inputs, workspace->row);
-    int8_t *levels = (int8_t *)workspace->panel;
     Rotation rotation = {width, projection->block, job->zeros, job->weight_balance, 0};
+    if (!source.matrix)
+        return;
+    if (projection->form.group) {
+        groups_pack(job->cpu, projection, output, &rotation, workspace);
+        return;
+    }
+    source_widen(projection, source, 0, width, workspace->row);
+    int8_t *levels = (int8_t *)workspace->levels;
     float scale = job->cpu->kernels.quantize(&rotation, workspace->row, workspace->work, levels, CHUNK);
 
     int32_t sum = 0;
@@ -176,16 +197,22 @@ static void panel_pack_task(void *context, size_t panel, size_t thread)
 static void projection_pack(PackJob *job)
 {
     Projection *projection = job->projection;
-    pool_run(job->cpu->pool, divide_up(projection->inputs, COLUMNS_PER_TASK), column_squares_task, job);
+    projection_merge(job->cpu, projection);
     centres_set(projection);
-    balance_set(job);
+    if (projection->form.is_rotated) {
+        pool_run(job->cpu->pool, divide_up(projection->inputs, COLUMNS_PER_TASK), column_squares_task, job);
+        balance_set(job);
+    } else {
+        outliers_choose(projection);
+    }
     pool_run(job->cpu->pool, projection->panels, panel_pack_task, job);
+    projection_release(projection);
 }
 
 /* Runs a plan with FP32 projections, and with q8's attention, whose form saved prefixes then have. */
 static bool plan_run_exactly(Cpu *cpu, const Plan *plan, bool gathers, Progress progress, Error *error)
 {
-    Mode mode = {.attention = &cpu->kernels.fast_attention, .gathers = gathers};
+    Mode mode = {.attention = &cpu->kernels.fast_attention, .gathers = gathers, .is_frugal = true};
     Pass *pass = pass_begin_in_mode(cpu, plan, mode, NULL, error);
     if (!pass)
         return false;

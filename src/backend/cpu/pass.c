@@ -109,7 +109,9 @@ Pass *pass_begin_in_mode(Cpu *cpu, const Plan *plan, Mode mode, float *hidden, E
 Pass *cpu_pass_begin(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error)
 {
     Cpu *cpu = (Cpu *)backend;
-    Mode mode = {.attention = attention_for(cpu, precision), .is_integer = precision != PRECISION_F32};
+    Mode mode = {.attention = attention_for(cpu, precision),
+                 .is_integer = precision != PRECISION_F32,
+                 .is_frugal = backend->is_frugal};
     return pass_begin_in_mode(cpu, plan, mode, hidden, error);
 }
 

@@ -1,17 +1,8 @@
 /* A projection takes two loops over the pool: one across tokens, which norms and quantizes the input, and one across
  * panels of outputs. No sum is ever split between threads. */
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/projection.h"
 
 enum { LARGEST_BLOCK = 1024, TOKENS_PER_TASK = 8, WIDEN_INPUTS = 128 };
-
-typedef struct {
-    const Cpu *cpu;
-    const Projection *projection;
-    Batch batch;
-    Rows input, output;
-    size_t first_panel, end_panel;
-    size_t slice_tokens; /* FP32 only */
-} ProjectJob;
 
 void projection_init(Projection *projection, Norm norm, Edge edge, const Tensor *const parts[MAX_PARTS])
 {
@@ -28,20 +19,30 @@ void projection_init(Projection *projection, Norm norm, Edge edge, const Tensor 
         projection->panels = divide_up(parts[0]->shape[0], PANEL / 2);
 }
 
-/* The row of weights behind an output. False for padding. */
-bool projection_source(const Projection *projection, size_t output, const Tensor **tensor, size_t *row)
+Source projection_source(const Projection *projection, size_t output)
 {
     size_t part = 0;
+    size_t row = 0;
     if (projection->edge == EDGE_SWIGLU) {
         part = output % PANEL / (PANEL / 2);
-        *row = output / PANEL * (PANEL / 2) + output % (PANEL / 2);
+        row = output / PANEL * (PANEL / 2) + output % (PANEL / 2);
     } else {
         while (part + 1 < MAX_PARTS && projection->parts[part + 1] && output >= projection->starts[part + 1])
             part++;
-        *row = output - projection->starts[part];
+        row = output - projection->starts[part];
     }
-    *tensor = projection->parts[part];
-    return *row < (*tensor)->shape[0];
+    return (Source){row < projection->parts[part]->shape[0] ? projection->parts[part] : NULL, part, row};
+}
+
+/* Padding reads as zeros. */
+void source_widen(const Projection *projection, Source source, size_t column, size_t count, float *values)
+{
+    size_t real = source.matrix ? size_min(count, projection->inputs - column) : 0;
+    if (source.matrix && source.matrix->adapter)
+        memcpy(values, row_at(projection->merged[source.part], source.row) + column, real * sizeof *values);
+    else if (source.matrix)
+        tensor_widen(source.matrix, source.row * projection->inputs + column, real, values);
+    memset(values + real, 0, (count - real) * sizeof *values);
 }
 
 /* Gives a panel as FP32 [width][PANEL]. Doing that for every block costs little beside the product, and spares a copy
@@ -52,25 +53,17 @@ const float *projection_widen_panel(const Projection *projection, size_t panel, 
     for (size_t first = 0; first < PANEL; first += GROUP) {
         for (size_t start = 0; start < projection->width; start += WIDEN_INPUTS) {
             float rows[GROUP][WIDEN_INPUTS];
-            for (size_t j = 0; j < GROUP; j++) {
-                const Tensor *tensor = NULL;
-                size_t row = 0;
-                bool is_real = projection_source(projection, panel * PANEL + first + j, &tensor, &row);
-                size_t count = is_real ? size_min(WIDEN_INPUTS, projection->inputs - start) : 0;
-                if (is_real)
-                    tensor_widen(tensor, row * projection->inputs + start, count, rows[j]);
-                memset(rows[j] + count, 0, (WIDEN_INPUTS - count) * sizeof(float));
-            }
+            for (size_t j = 0; j < GROUP; j++)
+                source_widen(projection, projection_source(projection, panel * PANEL + first + j), start, WIDEN_INPUTS,
+                             rows[j]);
             for (size_t i = 0; i < size_min(WIDEN_INPUTS, projection->width - start); i++)
                 for (size_t j = 0; j < GROUP; j++)
                     weights[(start + i) * PANEL + first + j] = rows[j][i];
         }
     }
     for (size_t j = 0; j < PANEL; j++) {
-        const Tensor *tensor = NULL;
-        size_t row = 0;
-        biases[j] =
-            projection_source(projection, panel * PANEL + j, &tensor, &row) && tensor->bias ? tensor->bias[row] : 0;
+        Source source = projection_source(projection, panel * PANEL + j);
+        biases[j] = source.matrix && source.matrix->bias ? source.matrix->bias[source.row] : 0;
     }
     return projection->parts[0]->bias ? biases : NULL;
 }
@@ -87,13 +80,6 @@ void norm_apply(const Cpu *cpu, float *output, const float *input, Norm norm, si
         cpu->kernels.layer_norm(output, input, norm.weights, norm.biases, cpu->backbone->norm_epsilon, width);
     else
         rms_norm(cpu, output, input, norm.weights, width);
-}
-
-static Outlet outlet_of(const ProjectJob *job, size_t panel, size_t first_token)
-{
-    Edge edge = job->projection->edge;
-    size_t column = panel * (edge == EDGE_SWIGLU ? PANEL / 2 : PANEL);
-    return (Outlet){edge, row_at(job->output, first_token) + column, job->output.stride};
 }
 
 static void norm_task(void *context, size_t item, size_t thread)
@@ -140,8 +126,11 @@ static void quantize_task(void *context, size_t item, size_t thread)
         Role role = token_role(job->batch.tokens[t]);
         Rotation rotation = {width, projection->block, projection->packed.centres + role * width,
                              projection->packed.balance, cpu->kernels.activation_flip};
-        cpu->scales[t] = cpu->kernels.quantize(&rotation, values, workspace->work,
-                                               cpu->quantized + activation_offset(t, width), TILE_BYTES);
+        if (projection->form.group)
+            grouped_quantize(job, t, &rotation, values, workspace->work);
+        else
+            cpu->scales[t] = cpu->kernels.quantize(&rotation, values, workspace->work,
+                                                   cpu->quantized + activation_offset(t, width), TILE_BYTES);
         cpu->bias_starts[t] = role * PANEL;
     }
 }
@@ -212,7 +201,7 @@ void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows 
     size_t panels = end_panel - first_panel;
     if (pass->mode.is_integer && projection->packed.weights) {
         pool_run(cpu->pool, token_tasks, quantize_task, &job);
-        pool_run(cpu->pool, panels, integer_product_task, &job);
+        pool_run(cpu->pool, panels, projection->form.group ? grouped_product_task : integer_product_task, &job);
         return;
     }
     if (projection->norm.weights) {
@@ -223,6 +212,7 @@ void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows 
         statistics_add(projection, batch, job.input);
     if (pass->mode.tap)
         tap_show(pass, &job);
+    projection_merge(pass->cpu, projection);
     job.slice_tokens = size_max(divide_up(batch.count, divide_up(pool_threads(cpu->pool), panels)), 48);
     pool_run(cpu->pool, panels * divide_up(batch.count, job.slice_tokens), float_product_task, &job);
     if (pass->mode.is_frugal)

@@ -1,18 +1,19 @@
 /* AVX-512 with VNNI.
  *
  * The int8 product works in tiles of 8 tokens by 32 outputs. vpdpbusd wants one side unsigned, so activations are
- * stored plus 128, and each sum starts at -128 times the sum of its weights. */
+ * stored plus 128, and each sum starts at -128 times the sum of its weights. The grouped product
+ * has the same tile, and there the levels are the unsigned side. */
 #include "backend/cpu/kernels/vector_avx512.h"
 
 #include "backend/cpu/kernels/vector_rows.h"
 #include "backend/cpu/kernels/vector_tiles.h"
 
-enum { TOKENS = 8 };
+enum { TOKENS = 8, GROUPED_TOKENS = TOKENS };
 
 /* With the intrinsic, GCC 12 copies every sum to another register and back in each round. */
-static inline __m512i quads_add(__m512i sums, __m512i inputs, __m512i weights)
+static inline __m512i quads_add(__m512i sums, __m512i unsigned_bytes, __m512i signed_bytes)
 {
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
     return sums;
 }
 
@@ -63,10 +64,50 @@ static void integer_product(const IntegerProduct *job)
     }
 }
 
+ALWAYS_INLINE void quad_multiply(__m512i sums[TOKENS][2], const int8_t *inputs, const uint8_t *levels)
+{
+    __m512i low = _mm512_load_si512(levels);
+    __m512i high = _mm512_load_si512(levels + 64);
+    UNROLLED
+    for (size_t t = 0; t < TOKENS; t++) {
+        __m512i x = _mm512_broadcastd_epi32(_mm_loadu_si32(inputs + t * CHUNK));
+        sums[t][0] = quads_add(sums[t][0], low, x);
+        sums[t][1] = quads_add(sums[t][1], high, x);
+    }
+}
+
+static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_t first, Lookahead *lookahead,
+                         Vector totals[TOKENS][2])
+{
+    const int8_t *inputs = job->inputs + activation_offset(first, job->width);
+    const float *input_scales = job->input_scales + first * job->stride;
+    const float *weight_scales = job->weight_scales;
+    for (size_t i = 0; i < job->width; input_scales++, weight_scales += PANEL) {
+        lookahead_step(lookahead);
+        __m512i sums[TOKENS][2] = {0};
+        for (size_t end = size_min(i + job->group, job->width); i < end; i += 8) {
+            quad_multiply(sums, inputs + input_offset(i), levels + i * PANEL);
+            quad_multiply(sums, inputs + input_offset(i) + 4, levels + i * PANEL + QUAD_BYTES);
+        }
+        UNROLLED
+        for (size_t t = 0; t < TOKENS; t++) {
+            UNROLLED
+            for (size_t half = 0; half < 2; half++) {
+                Vector product = (Vector)_mm512_cvtepi32_ps(sums[t][half]) * vector_load(weight_scales + half * LANES);
+                totals[t][half] = vector_fma(product, vector_of(input_scales[t * job->stride]), totals[t][half]);
+            }
+        }
+    }
+}
+
+#include "backend/cpu/kernels/vector_groups.h"
+
 void kernels_fill_avx512(Kernels *kernels)
 {
     row_kernels_fill(kernels);
     tile_kernels_fill(kernels);
     kernels->integer_product = integer_product;
     kernels->activation_flip = 0x80;
+    kernels->grouped_product = grouped_product;
+    kernels->has_signed_levels = false;
 }

@@ -14,7 +14,8 @@ enum {
     CHUNK = 64,       /* a product's inputs are padded with zeros to a multiple of this */
     TILE_TOKENS = 16, /* tokens in a tile of quantized activations */
     TILE_BYTES = TILE_TOKENS * CHUNK,
-    BLOCK_TOKENS = 512, /* the most tokens in one product call */
+    QUAD_BYTES = 4 * PANEL, /* four inputs of each of a panel's outputs */
+    BLOCK_TOKENS = 512,     /* the most tokens in one integer product call */
 
     PAGE_KEYS = 64,    /* positions in a page of keys and values */
     SPAN_KEYS = 256,   /* positions that softmax takes in at a time, counted from position 0 */
@@ -60,6 +61,32 @@ typedef struct {
     int32_t *scratch; /* [BLOCK_TOKENS][PANEL] */
     Outlet outlet;
 } IntegerProduct;
+
+/* Weights with a scale for each group of inputs, times activations that have one too, plus an FP32 product:
+ *
+ *     bias + sum over i of float_inputs[i] float_weights[i] + sum over g of input_scales[g] weight_scales[g] (x .
+ * levels)
+ *
+ * Activations lie as in IntegerProduct, always signed. Levels lie as level_offset() and level_shift() say; they count
+ * from 0 up, but 8-bit ones are signed where `has_signed_levels`. A group's sum is exact. */
+typedef struct {
+    size_t tokens, width;
+    size_t group; /* a power of two from 8 to 128; the last one may be short */
+    size_t bits;  /* 4 or 8 */
+    const int8_t *inputs;
+    const float *input_scales; /* [tokens][stride], with room for a multiple of 8 tokens */
+    const float *float_inputs; /* [tokens][stride] */
+    size_t stride;
+    size_t float_width;
+    const float *float_weights; /* [float_width][PANEL] */
+    const uint8_t *levels;
+    const uint8_t *next_levels; /* for prefetching; never NULL */
+    const float *weight_scales; /* [groups][PANEL] */
+    const float *biases;
+    const uint32_t *bias_starts; /* [tokens] */
+    uint8_t *scratch;            /* [width][PANEL] */
+    Outlet outlet;
+} GroupedProduct;
 
 /* One row on its way to int8: (values - centre) * balance, then an unnormalised Hadamard transform in blocks. */
 typedef struct {
@@ -140,6 +167,15 @@ typedef struct {
     float (*quantize)(const Rotation *rotation, const float *values, float *work, int8_t *output, size_t chunk_stride);
     uint8_t activation_flip; /* 0x80 where the product wants activations plus 128, unsigned */
 
+    /* The same rotation alone, into `work`. */
+    void (*rotate)(const Rotation *rotation, const float *values, float *work);
+
+    /* Writes one token of a tile, and for each group its scale and the sum of the values as rounded. That sum is NaN if
+     * a value is not finite. `values` is used up. */
+    void (*quantize_groups)(float *values, size_t width, size_t group, int8_t *output, float *scales, float *sums);
+    bool has_signed_levels;
+
+    void (*grouped_product)(const GroupedProduct *job);
     void (*float_product)(const FloatProduct *job);
     void (*integer_product)(const IntegerProduct *job);
 
@@ -177,6 +213,29 @@ static inline size_t activation_offset(size_t token, size_t width)
 static inline size_t weight_offset(size_t output, size_t input, size_t width)
 {
     return output / 16 * 16 * width + input / 4 * 64 + output % 16 * 4 + input % 4;
+}
+
+/* A panel's levels lie as [width / 4][PANEL][4]; with 4 bits, two such quads share their bytes, the first one low. */
+static inline size_t level_offset(size_t output, size_t input, size_t bits)
+{
+    return input / (32 / bits) * QUAD_BYTES + output * 4 + input % 4;
+}
+
+static inline uint32_t level_shift(size_t input, size_t bits)
+{
+    return bits == 4 ? input & 4 : 0;
+}
+
+/* What a level is XORed with to be stored; it then counts that much less. */
+static inline uint8_t level_flip(const Kernels *kernels, size_t bits)
+{
+    return bits == 8 && kernels->has_signed_levels ? 0x80 : 0;
+}
+
+/* Where a token's input lies, from its first. */
+static inline size_t input_offset(size_t input)
+{
+    return input / CHUNK * TILE_BYTES + input % CHUNK;
 }
 
 #endif

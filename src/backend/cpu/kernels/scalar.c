@@ -89,7 +89,7 @@ static void recur(const Recurrence *job)
             recur_token(job, t, job->state + column * job->key_width, job->values + t * job->value_width + column);
 }
 
-static float quantize(const Rotation *rotation, const float *values, float *work, int8_t *output, size_t chunk_stride)
+static void rotate(const Rotation *rotation, const float *values, float *work)
 {
     size_t width = rotation->width;
     for (size_t i = 0; i < width; i++)
@@ -103,6 +103,12 @@ static float quantize(const Rotation *rotation, const float *values, float *work
             }
         }
     }
+}
+
+static float quantize(const Rotation *rotation, const float *values, float *work, int8_t *output, size_t chunk_stride)
+{
+    size_t width = rotation->width;
+    rotate(rotation, values, work);
     /* A value that is not finite spreads over its block, and must reach the scale so that the answer is refused. */
     float largest = 1e-30F;
     for (size_t i = 0; i < width; i++)
@@ -114,6 +120,24 @@ static float quantize(const Rotation *rotation, const float *values, float *work
         output[i / CHUNK * chunk_stride + i % CHUNK] = (int8_t)((uint8_t)level ^ rotation->flip);
     }
     return largest / 127;
+}
+
+static void quantize_groups(float *values, size_t width, size_t group, int8_t *output, float *scales, float *sums)
+{
+    for (size_t start = 0; start < width; start += group) {
+        size_t end = size_min(start + group, width);
+        float largest = 1e-30F;
+        for (size_t i = start; i < end; i++)
+            largest = fabsf(values[i]) > largest ? fabsf(values[i]) : largest;
+        float sum = 0;
+        for (size_t i = start; i < end; i++) {
+            values[i] = rintf(values[i] * (127 / largest));
+            output[input_offset(i)] = (int8_t)(isnan(values[i]) ? 0 : values[i]);
+            sum += values[i];
+        }
+        *scales++ = largest / 127;
+        *sums++ = sum * (largest / 127);
+    }
 }
 
 static void results_write(const Outlet *outlet, size_t token, const float results[PANEL])
@@ -139,7 +163,7 @@ static void float_product(const FloatProduct *job)
             memcpy(totals, job->biases, sizeof totals);
         for (size_t start = 0; start < job->width; start += CHUNK) {
             float sums[PANEL] = {0};
-            for (size_t i = start; i < start + CHUNK; i++)
+            for (size_t i = start; i < size_min(start + CHUNK, job->width); i++)
                 for (size_t j = 0; j < PANEL; j++)
                     sums[j] += job->inputs[t * job->stride + i] * job->weights[i * PANEL + j];
             for (size_t j = 0; j < PANEL; j++)
@@ -174,6 +198,40 @@ static void integer_product(const IntegerProduct *job)
             results[j] = (float)job->scratch[t * PANEL + j] * (job->input_scales[t] * job->weight_scales[j]) +
                          job->biases[job->bias_starts[t] + j];
         results_write(&job->outlet, t, results);
+    }
+}
+
+static int32_t group_sum(const int8_t *inputs, const uint8_t *levels, size_t count)
+{
+    int32_t sum = 0;
+    for (size_t start = 0; start < count; start += CHUNK, inputs += TILE_BYTES)
+        for (size_t i = 0; i < size_min(CHUNK, count - start); i++)
+            sum += inputs[i] * levels[start + i];
+    return sum;
+}
+
+static void grouped_product(const GroupedProduct *job)
+{
+    size_t width = job->width;
+    for (size_t j = 0; j < PANEL; j++)
+        for (size_t i = 0; i < width; i++)
+            job->scratch[j * width + i] =
+                (uint8_t)(job->levels[level_offset(j, i, job->bits)] >> level_shift(i, job->bits) &
+                          ((1 << job->bits) - 1));
+    for (size_t t = 0; t < job->tokens; t++) {
+        float totals[PANEL];
+        memcpy(totals, job->biases + job->bias_starts[t], sizeof totals);
+        for (size_t i = 0; i < job->float_width; i++)
+            for (size_t j = 0; j < PANEL; j++)
+                totals[j] += job->float_inputs[t * job->stride + i] * job->float_weights[i * PANEL + j];
+        for (size_t start = 0, g = 0; start < width; start += job->group, g++) {
+            const int8_t *inputs = job->inputs + activation_offset(t, width) + input_offset(start);
+            for (size_t j = 0; j < PANEL; j++)
+                totals[j] +=
+                    (float)group_sum(inputs, job->scratch + j * width + start, size_min(job->group, width - start)) *
+                    job->weight_scales[g * PANEL + j] * job->input_scales[t * job->stride + g];
+        }
+        results_write(&job->outlet, t, totals);
     }
 }
 
@@ -237,6 +295,9 @@ void kernels_fill_scalar(Kernels *kernels)
                          .convolve = convolve,
                          .recur = recur,
                          .quantize = quantize,
+                         .rotate = rotate,
+                         .quantize_groups = quantize_groups,
+                         .grouped_product = grouped_product,
                          .float_product = float_product,
                          .integer_product = integer_product,
                          .exact_attention = attention,

@@ -83,10 +83,14 @@ typedef struct {
     size_t lines_per_step;
 } Lookahead;
 
+static inline Lookahead lookahead_over(const void *next, size_t bytes, size_t steps)
+{
+    return (Lookahead){next, (const int8_t *)next + bytes, divide_up(bytes / 64, steps)};
+}
+
 static inline Lookahead lookahead_start(const IntegerProduct *job, size_t steps)
 {
-    size_t bytes = PANEL * job->width;
-    return (Lookahead){job->next_weights, job->next_weights + bytes, divide_up(bytes / 64, steps)};
+    return lookahead_over(job->next_weights, PANEL * job->width, steps);
 }
 
 static inline void lookahead_step(Lookahead *lookahead)

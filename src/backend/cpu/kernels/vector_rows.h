@@ -120,7 +120,7 @@ ALWAYS_INLINE Vector hadamard_widen(float *work, size_t width, size_t gap, size_
 }
 
 /* The butterflies come in the scalar kernel's order, so the bytes are the same as its. */
-static Vector rotate(const Rotation *rotation, const float *values, float *work)
+static Vector rotate_and_measure(const Rotation *rotation, const float *values, float *work)
 {
     size_t width = rotation->width;
     const float *centre = rotation->centre;
@@ -145,22 +145,55 @@ static Vector rotate(const Rotation *rotation, const float *values, float *work)
     return gap * 2 == rotation->block ? hadamard_widen(work, width, gap, 2) : hadamard_widen(work, width, gap, 4);
 }
 
-static float quantize(const Rotation *rotation, const float *values, float *work, int8_t *output, size_t chunk_stride)
+static void rotate(const Rotation *rotation, const float *values, float *work)
 {
-    Vector magnitudes = rotate(rotation, values, work);
-    float poison = vector_reduce_sum(magnitudes * vector_of(0)); /* NaN if any lane is not finite */
-    float largest = vector_reduce_max(vector_max(vector_of(1e-30F), magnitudes)) + poison;
-    Vector factor = vector_of(127 / largest);
-    size_t width = rotation->width;
-    uint8_t flip = rotation->flip;
+    (void)rotate_and_measure(rotation, values, work);
+}
+
+static void bytes_store(const float *values, size_t width, Vector factor, uint8_t flip, int8_t *output,
+                        size_t chunk_stride)
+{
     for (size_t i = 0; i < width; i += 4 * (size_t)LANES) {
         Vector levels[4];
         UNROLLED
         for (size_t j = 0; j < 4; j++)
-            levels[j] = vector_load(work + i + j * LANES) * factor;
+            levels[j] = vector_load(values + i + j * LANES) * factor;
         vectors_store_bytes(output + i / CHUNK * chunk_stride + i % CHUNK, levels, flip);
     }
+}
+
+static float quantize(const Rotation *rotation, const float *values, float *work, int8_t *output, size_t chunk_stride)
+{
+    Vector magnitudes = rotate_and_measure(rotation, values, work);
+    float poison = vector_reduce_sum(magnitudes * vector_of(0)); /* NaN if any lane is not finite */
+    float largest = vector_reduce_max(vector_max(vector_of(1e-30F), magnitudes)) + poison;
+    bytes_store(work, rotation->width, vector_of(127 / largest), rotation->flip, output, chunk_stride);
     return largest / 127;
+}
+
+/* The groups' ranges are found first, in a loop of their own, so that their reductions overlap. */
+static void quantize_groups(float *values, size_t width, size_t group, int8_t *output, float *scales, float *sums)
+{
+    for (size_t start = 0, g = 0; start < width; start += group, g++) {
+        size_t end = size_min(start + group, width);
+        Vector magnitudes = vector_of(1e-30F);
+        for (size_t i = start; i < end; i += LANES)
+            magnitudes = vector_max_magnitude(magnitudes, vector_load_part(values + i, end - i));
+        scales[g] = vector_reduce_max(magnitudes);
+    }
+    for (size_t start = 0, g = 0; start < width; start += group, g++) {
+        size_t end = size_min(start + group, width);
+        Vector factor = vector_of(127 / scales[g]);
+        Vector sum = vector_of(0);
+        for (size_t i = start; i < end; i += LANES) {
+            Vector levels = vector_round(vector_load_part(values + i, end - i) * factor);
+            vector_store_part(values + i, levels, end - i);
+            sum += levels;
+        }
+        scales[g] /= 127;
+        sums[g] = vector_reduce_sum(sum) * scales[g];
+    }
+    bytes_store(values, width, vector_of(1), 0, output, TILE_BYTES);
 }
 
 /* Four vectors of the state's columns, which stay in L1 for all tokens. The sweep that updates them for one token also
@@ -224,6 +257,8 @@ static void row_kernels_fill(Kernels *kernels)
     kernels->convolve = convolve;
     kernels->recur = recur;
     kernels->quantize = quantize;
+    kernels->rotate = rotate;
+    kernels->quantize_groups = quantize_groups;
 }
 
 #endif

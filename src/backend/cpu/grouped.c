@@ -1,0 +1,77 @@
+/* Multiplies by weights that have a scale and an offset for each group of inputs.
+ *
+ * Published integers cannot be rotated without rounding them again, so their inputs are tamed in other ways: they are
+ * centred, get a scale for each group, and the few channels that are always large stay in FP32. Those channels, and the
+ * groups' offsets, form one narrow FP32 product beside the integer one. */
+#include "backend/cpu/projection.h"
+
+void grouped_quantize(const ProjectJob *job, size_t token, const Rotation *rotation, const float *values, float *work)
+{
+    const Cpu *cpu = job->cpu;
+    const Projection *projection = job->projection;
+    const Packed *packed = &projection->packed;
+    float *float_inputs = row_at(cpu->float_inputs, token);
+    if (projection->form.is_rotated) {
+        cpu->kernels.rotate(rotation, values, work);
+    } else {
+        for (size_t i = 0; i < projection->width; i++)
+            work[i] = values[i] - rotation->centre[i];
+    }
+    for (size_t i = 0; i < packed->outliers->count; i++) {
+        float_inputs[projection_groups(projection) + i] = work[packed->outliers->channels[i]];
+        work[packed->outliers->channels[i]] = 0;
+    }
+    cpu->kernels.quantize_groups(work, projection->width, projection->form.group,
+                                 cpu->quantized + activation_offset(token, projection->width),
+                                 row_at(cpu->group_scales, token), float_inputs);
+}
+
+static void column_widen(const GroupedProduct *product, const float *offsets, uint8_t flip, size_t channel,
+                         float *restrict weights)
+{
+    uint32_t quads[PANEL];
+    memcpy(quads, product->levels + level_offset(0, channel / 4 * 4, product->bits), sizeof quads);
+    uint32_t shift = (uint32_t)(channel % 4 * 8) + level_shift(channel, product->bits);
+    uint32_t mask = (1U << product->bits) - 1;
+    size_t first = channel / product->group * PANEL;
+    for (size_t j = 0; j < PANEL; j++) {
+        int32_t level = (int32_t)((quads[j] >> shift & mask) ^ flip) - flip;
+        weights[j] = (float)level * product->weight_scales[first + j] + offsets[first + j];
+    }
+}
+
+void grouped_product_task(void *context, size_t item, size_t thread)
+{
+    const ProjectJob *job = context;
+    const Cpu *cpu = job->cpu;
+    const Projection *projection = job->projection;
+    const Packed *packed = &projection->packed;
+    const Workspace *workspace = &cpu->workspaces[thread];
+    size_t panel = job->first_panel + item;
+    size_t groups = projection_groups(projection);
+    const uint8_t *levels = (const uint8_t *)packed->weights;
+    const float *offsets = packed->offsets + panel * groups * PANEL;
+    GroupedProduct product = {.tokens = job->batch.count,
+                              .width = projection->width,
+                              .group = projection->form.group,
+                              .bits = projection->form.bits,
+                              .inputs = cpu->quantized,
+                              .input_scales = cpu->group_scales.data,
+                              .float_inputs = cpu->float_inputs.data,
+                              .stride = cpu->float_inputs.stride,
+                              .float_width = groups + packed->outliers->count,
+                              .float_weights = workspace->panel,
+                              .levels = levels + panel * projection_panel_bytes(projection),
+                              .next_levels =
+                                  levels + size_min(panel + 1, job->end_panel - 1) * projection_panel_bytes(projection),
+                              .weight_scales = packed->scales + panel * groups * PANEL,
+                              .biases = packed->biases + panel * PANEL * ROLE_COUNT,
+                              .bias_starts = cpu->bias_starts,
+                              .scratch = workspace->levels,
+                              .outlet = outlet_of(job, panel, 0)};
+    memcpy(workspace->panel, offsets, groups * PANEL * sizeof *offsets);
+    for (size_t i = 0; i < packed->outliers->count; i++)
+        column_widen(&product, offsets, level_flip(&cpu->kernels, product.bits), packed->outliers->channels[i],
+                     workspace->panel + (groups + i) * PANEL);
+    cpu->kernels.grouped_product(&product);
+}

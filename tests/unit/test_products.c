@@ -1,0 +1,266 @@
+/* The FP32, int8 and grouped products. */
+#include "kernel_checks.h"
+
+enum { OUTLET_STRIDE = PANEL + 16 };
+
+/* `slack` is how far each of the product's results may be off. */
+static void edge_check(Edge edge, const float *found, const float *before, const double *results, double slack)
+{
+    size_t count = edge == EDGE_SWIGLU ? PANEL / 2 : PANEL;
+    for (size_t j = 0; j < count; j++) {
+        double wanted = results[j] + (edge == EDGE_ADD ? before[j] : 0);
+        double growth = 1;
+        if (edge == EDGE_SWIGLU) {
+            wanted = results[j] * sigmoid(results[j]) * results[j + count];
+            growth += fabs(results[j]) + fabs(results[j + count]);
+        }
+        if (edge == EDGE_GELU) {
+            wanted *= (1 + tanh(sqrt(2 / M_PI) * (wanted + 0.044715 * wanted * wanted * wanted))) / 2;
+            growth = 1.13; /* its steepest slope */
+        }
+        assert_near(found[j], wanted, slack * growth + 1e-6 * fabs(wanted));
+    }
+    assert_memory_equal(found + count, before + count, (OUTLET_STRIDE - count) * sizeof *found);
+}
+
+static size_t product_width(size_t tokens)
+{
+    static const size_t widths[] = {64, 128, 192, 1024, 1088, 64, 2112};
+    return widths[tokens % COUNT_OF(widths)];
+}
+
+TEST(multiplies_floats)
+{
+    level_choose(state);
+    for (size_t tokens = 1; tokens <= 70; tokens++) {
+        size_t width = product_width(tokens);
+        Edge edge = (Edge)(tokens % 4);
+        float *before = floats(tokens * OUTLET_STRIDE, 1);
+        FloatProduct job = {tokens,
+                            width,
+                            floats(tokens * (width + 16), 1),
+                            width + 16,
+                            floats(width * PANEL, 1 / sqrtf((float)width)),
+                            {edge, copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE},
+                            tokens % 3 ? NULL : floats(PANEL, 1)};
+        level.float_product(&job);
+        assert_true(job.outlet.data[tokens * OUTLET_STRIDE] == guard);
+        for (size_t t = 0; t < tokens; t++) {
+            double results[PANEL] = {0};
+            for (size_t j = 0; job.biases && j < PANEL; j++)
+                results[j] = job.biases[j];
+            for (size_t i = 0; i < width * PANEL; i++)
+                results[i % PANEL] += (double)job.inputs[t * job.stride + i / PANEL] * job.weights[i];
+            float *row = before + t * OUTLET_STRIDE;
+            edge_check(edge, job.outlet.data + t * OUTLET_STRIDE, row, results, 2e-6);
+            level.float_product(&(FloatProduct){1,
+                                                width,
+                                                job.inputs + t * job.stride,
+                                                job.stride,
+                                                job.weights,
+                                                {edge, row, OUTLET_STRIDE},
+                                                job.biases});
+        }
+        assert_memory_equal(before, job.outlet.data, tokens * OUTLET_STRIDE * sizeof(float));
+        arena_free(&arena);
+    }
+}
+
+typedef enum { FILL_RANDOM, FILL_HIGH, FILL_LOW, FILL_EXTREMES } Fill;
+
+static int8_t *bytes(size_t count, Fill fill)
+{
+    int8_t *values = arena_array(&arena, int8_t, count);
+    for (size_t i = 0; i < count; i++) {
+        bool is_high = fill == FILL_HIGH || (fill == FILL_EXTREMES && random_below(2));
+        values[i] = (int8_t)(fill == FILL_RANDOM ? (int)random_below(255) - 127 : is_high ? 127 : -127);
+    }
+    return values;
+}
+
+/* The rows that pad the last tile hold noise. */
+static int8_t *tiles_of(const int8_t *rows, size_t tokens, size_t width, uint8_t flip)
+{
+    int8_t *tiles = bytes(round_up(tokens, 32) * width, FILL_RANDOM);
+    for (size_t t = 0; t < tokens; t++)
+        for (size_t i = 0; i < width; i++)
+            tiles[activation_offset(t, width) + i / CHUNK * TILE_BYTES + i % CHUNK] =
+                (int8_t)(rows[t * width + i] ^ flip);
+    return tiles;
+}
+
+static void integer_product_check(size_t tokens, size_t width, Fill input_fill, Fill weight_fill)
+{
+    const int8_t *rows = bytes(tokens * width, input_fill);
+    const int8_t *columns = bytes(PANEL * width, weight_fill);
+    int8_t *weights = arena_array(&arena, int8_t, PANEL * width);
+    int32_t sums[PANEL] = {0};
+    uint32_t starts[BLOCK_TOKENS] = {0};
+    float ones[BLOCK_TOKENS];
+    for (size_t i = 0; i < PANEL * width; i++) {
+        weights[weight_offset(i / width, i % width, width)] = columns[i];
+        sums[i / width] += columns[i];
+    }
+    for (size_t t = 0; t < BLOCK_TOKENS; t++) {
+        ones[t] = 1;
+        starts[t] = (uint32_t)random_below(3) * PANEL;
+    }
+    IntegerProduct exact = {tokens,
+                            width,
+                            tiles_of(rows, tokens, width, level.activation_flip),
+                            ones,
+                            starts,
+                            weights,
+                            weights,
+                            ones,
+                            sums,
+                            floats(3 * PANEL, 0),
+                            arena_array(&arena, int32_t, BLOCK_TOKENS * PANEL),
+                            {EDGE_STORE, floats(tokens * PANEL, 1), PANEL}};
+    level.integer_product(&exact);
+
+    float *before = floats(tokens * OUTLET_STRIDE, 1);
+    IntegerProduct scaled = exact;
+    scaled.input_scales = floats(tokens, 1 / (127 * (float)width));
+    scaled.weight_scales = floats(PANEL, 1.0F / 64);
+    scaled.biases = floats(3 * PANEL, 1);
+    scaled.outlet = (Outlet){(Edge)(tokens % 4), copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE};
+    level.integer_product(&scaled);
+    assert_true(scaled.outlet.data[tokens * OUTLET_STRIDE] == guard);
+    for (size_t t = 0; t < tokens; t++) {
+        double results[PANEL];
+        for (size_t j = 0; j < PANEL; j++) {
+            int32_t sum = 0;
+            for (size_t i = 0; i < width; i++)
+                sum += rows[t * width + i] * columns[j * width + i];
+            assert_near(exact.outlet.data[t * PANEL + j], (float)sum, 0);
+            results[j] = (double)sum * scaled.input_scales[t] * scaled.weight_scales[j] + scaled.biases[starts[t] + j];
+        }
+        edge_check(scaled.outlet.edge, scaled.outlet.data + t * OUTLET_STRIDE, before + t * OUTLET_STRIDE, results,
+                   1e-6);
+    }
+
+    size_t t = random_below(tokens);
+    IntegerProduct alone = scaled;
+    alone.tokens = 1;
+    alone.inputs = tiles_of(rows + t * width, 1, width, level.activation_flip);
+    alone.input_scales += t;
+    alone.bias_starts += t;
+    alone.outlet.data = before + t * OUTLET_STRIDE;
+    level.integer_product(&alone);
+    assert_memory_equal(alone.outlet.data, scaled.outlet.data + t * OUTLET_STRIDE, PANEL * sizeof(float));
+    arena_free(&arena);
+}
+
+TEST(multiplies_integers_exactly)
+{
+    level_choose(state);
+    for (size_t tokens = 1; tokens <= 70; tokens++)
+        integer_product_check(tokens, product_width(tokens), FILL_RANDOM, FILL_RANDOM);
+    integer_product_check(BLOCK_TOKENS, 1088, FILL_RANDOM, FILL_RANDOM);
+    for (Fill inputs = FILL_HIGH; inputs <= FILL_EXTREMES; inputs++) {
+        for (Fill weights = FILL_HIGH; weights <= FILL_EXTREMES; weights++)
+            integer_product_check(33, 1024, inputs, weights);
+        integer_product_check(2, 65536, inputs, FILL_HIGH); /* the widest that a config may ask for */
+    }
+}
+
+/* Fills `values`, [PANEL][width], with what the levels count for. */
+static uint8_t *levels_of(int *values, size_t width, size_t bits, Fill fill)
+{
+    uint8_t *levels = arena_array(&arena, uint8_t, PANEL * width * bits / 8);
+    size_t top = ((size_t)1 << bits) - 1;
+    uint8_t flip = level_flip(&level, bits);
+    for (size_t i = 0; i < PANEL * width; i++) {
+        size_t count = fill == FILL_RANDOM ? random_below(top + 1) : fill == FILL_HIGH ? top : 0;
+        levels[level_offset(i / width, i % width, bits)] |= (uint8_t)((count ^ flip) << level_shift(i % width, bits));
+        values[i] = (int)count - flip;
+    }
+    return levels;
+}
+
+static double grouped_result(const GroupedProduct *job, size_t t, size_t j, const int8_t *row, const int *column)
+{
+    double result = job->biases[job->bias_starts[t] + j];
+    for (size_t i = 0; i < job->float_width; i++)
+        result += (double)job->float_inputs[t * job->stride + i] * job->float_weights[i * PANEL + j];
+    for (size_t i = 0; i < job->width; i++)
+        result += (double)(row[i] * column[i]) * job->input_scales[t * job->stride + i / job->group] *
+                  job->weight_scales[i / job->group * PANEL + j];
+    return result;
+}
+
+static void grouped_product_check(size_t tokens, size_t group, size_t bits, Fill input_fill, Fill level_fill)
+{
+    size_t width = product_width(tokens);
+    size_t groups = divide_up(width, group);
+    size_t stride = groups + 5;
+    const int8_t *rows = bytes(tokens * width, input_fill);
+    int *columns = arena_array(&arena, int, PANEL *width);
+    const uint8_t *levels = levels_of(columns, width, bits, level_fill);
+    uint32_t starts[BLOCK_TOKENS] = {0};
+    for (size_t t = 0; t < tokens; t++)
+        starts[t] = (uint32_t)random_below(3) * PANEL;
+    float *before = floats(tokens * OUTLET_STRIDE, 1);
+    GroupedProduct job = {.tokens = tokens,
+                          .width = width,
+                          .group = group,
+                          .bits = bits,
+                          .inputs = tiles_of(rows, tokens, width, 0),
+                          .input_scales = floats((tokens + 8) * stride, 1 / (127 * (float)width)),
+                          .float_inputs = floats(tokens * stride, 1),
+                          .stride = stride,
+                          .float_width = groups + tokens % 5,
+                          .float_weights = floats(stride * PANEL, 1 / (float)stride),
+                          .levels = levels,
+                          .next_levels = levels,
+                          .weight_scales = floats(groups * PANEL, 2 / (float)(1 << bits)),
+                          .biases = floats(3 * PANEL, 1),
+                          .bias_starts = starts,
+                          .scratch = arena_array(&arena, uint8_t, PANEL * width),
+                          .outlet = {(Edge)(tokens % 4), copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE}};
+    level.grouped_product(&job);
+    assert_true(job.outlet.data[tokens * OUTLET_STRIDE] == guard);
+    for (size_t t = 0; t < tokens; t++) {
+        double results[PANEL];
+        for (size_t j = 0; j < PANEL; j++)
+            results[j] = grouped_result(&job, t, j, rows + t * width, columns + j * width);
+        /* The total is rounded once for each group and FP32 column. */
+        edge_check(job.outlet.edge, job.outlet.data + t * OUTLET_STRIDE, before + t * OUTLET_STRIDE, results,
+                   3e-7 * sqrt((double)(groups + stride)));
+    }
+
+    size_t t = random_below(tokens);
+    GroupedProduct alone = job;
+    alone.tokens = 1;
+    alone.inputs = tiles_of(rows + t * width, 1, width, 0);
+    alone.input_scales += t * stride;
+    alone.float_inputs += t * stride;
+    alone.bias_starts += t;
+    alone.outlet.data = before + t * OUTLET_STRIDE;
+    level.grouped_product(&alone);
+    assert_memory_equal(alone.outlet.data, job.outlet.data + t * OUTLET_STRIDE, PANEL * sizeof(float));
+    arena_free(&arena);
+}
+
+TEST(multiplies_groups)
+{
+    level_choose(state);
+    for (size_t bits = 4; bits <= 8; bits += 4) {
+        for (size_t tokens = 1; tokens <= 35; tokens++)
+            grouped_product_check(tokens, (size_t)8 << tokens % 5, bits, FILL_RANDOM, FILL_RANDOM);
+        for (Fill inputs = FILL_HIGH; inputs <= FILL_LOW; inputs++)
+            for (Fill levels = FILL_HIGH; levels <= FILL_LOW; levels++)
+                grouped_product_check(8, 128, bits, inputs, levels); /* where 16-bit sums would overflow */
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ISA_TESTS(multiplies_floats),
+        ISA_TESTS(multiplies_integers_exactly),
+        ISA_TESTS(multiplies_groups),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
