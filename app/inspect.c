@@ -82,7 +82,7 @@ static bool inspect_run(const Arguments *arguments, Error *error)
 }
 
 const Command inspect_command = {.name = "inspect",
-                                 .summary = "Describe a model, how it will run here, and how far q8 is from f32",
+                                 .summary = "Describe a model, how it will run here, and how far that is from f32",
                                  .usage = "[MODEL]",
                                  .examples = "  decisor inspect kai\n"
                                              "  decisor inspect ./my-model --json | jq .q8_gap\n",

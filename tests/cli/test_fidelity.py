@@ -17,6 +17,14 @@ PLAIN_INT8_GAPS = {
     "stock-qwen3": (0.0061, 0.0190),
     "stock-qwen35": (0.0125, 0.0276),
 }
+# The mean alone, with exact inputs and the same weights rounded to 16 levels over the range of each 64 inputs.
+PLAIN_INT4_GAPS = {
+    "decision2-qwen3": 0.1177,
+    "decision2-qwen35": 0.2244,
+    "stock-llama": 0.0822,
+    "stock-qwen3": 0.0478,
+    "stock-qwen35": 0.0943,
+}
 
 
 def gaps(decisor, model, *flags):
@@ -55,6 +63,18 @@ def test_q8_is_about_as_near_as_plain_int8(decisor, model, isa):
     mean, largest = PLAIN_INT8_GAPS[model]
     assert mean / 10 < statistics.mean(found) <= 2 * mean
     assert max(found) <= 3 * largest
+
+
+@pytest.mark.parametrize("model", MODEL_NAMES)
+def test_q4_is_about_as_near_as_plain_int4(decisor, model):
+    mean = PLAIN_INT4_GAPS[model]
+    assert mean / 4 < statistics.mean(gaps(decisor, model, "--precision", "q4")) <= 1.5 * mean
+
+
+def test_q4_comes_with_a_warning(decisor):
+    assert "small models lose much" in send(decisor, "ask", ATTENTION, ORDER, "--precision", "q4").stderr
+    q4, q8 = (json.loads(decisor("inspect", ATTENTION, "--precision", name, "--json").stdout) for name in ("q4", "q8"))
+    assert q4["precision"] == "q4" and q4["q4_gap"] > q8["q8_gap"]
 
 
 def test_auto_is_q8_when_the_gap_is_small(decisor):

@@ -21,7 +21,7 @@ MANY_QUESTIONS = {
 
 
 @pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("precision", ["f32", "q8"])
+@pytest.mark.parametrize("precision", ["f32", "q8", "q4"])
 @pytest.mark.parametrize("model", ["decision2-qwen3", "decision2-qwen35", "stock-llama"])
 def test_output_is_byte_identical(decisor, model, precision, isa):
     skip_unless_cpu_runs(decisor, isa)
