@@ -1,4 +1,5 @@
 #include "package/backbone.h"
+#include "package/format.h"
 
 /* Far above any published model, and low enough that products of sizes cannot overflow, nor an int8 product's sum. */
 enum { MAX_WIDTH = 1 << 16, MAX_HEADS = 1 << 10, MAX_HEAD_WIDTH = 1 << 10, MAX_LAYERS = 1 << 10, MAX_IDS = 1 << 24 };
@@ -48,9 +49,8 @@ static bool architecture_read(Backbone *backbone, const Json *config, Error *err
 
 static bool features_check(const Json *config, Error *error)
 {
-    static const char *const unsupported[] = {"attention_bias", "mlp_bias",           "use_sliding_window",
-                                              "num_experts",    "num_local_experts",  "rope_scaling",
-                                              "quantization",   "quantization_config"};
+    static const char *const unsupported[] = {"attention_bias",    "mlp_bias",     "use_sliding_window", "num_experts",
+                                              "num_local_experts", "rope_scaling", "quantization"};
     for (size_t i = 0; i < COUNT_OF(unsupported); i++)
         if (!json_is_falsy(json_get(config, unsupported[i])))
             return fail(error, DECISOR_ERROR_MODEL, "models with %s are not supported", unsupported[i]);
@@ -216,7 +216,7 @@ bool backbone_configure_tower(Backbone *backbone, const Json *config, Arena *are
 bool backbone_configure(Backbone *backbone, const Json *config, Arena *arena, Error *error)
 {
     *backbone = (Backbone){0};
-    if (!architecture_read(backbone, config, error) || !features_check(config, error))
+    if (!architecture_read(backbone, config, error) || !features_check(config, error) || !format_check(config, error))
         return false;
     const Json *tied = json_get(config, "tie_word_embeddings");
     if (json_is(json_get(config, "text_config"), JSON_OBJECT))

@@ -141,6 +141,10 @@ static const Tensor *linear_bind(Binder *binder, const char *name, const size_t 
     char member[64];
     (void)snprintf(member, sizeof member, "%s.weight", name);
     const Tensor *tensor = tensor_bind(binder, member, shape);
+    if (tensor && tensor->coding)
+        binder->failed =
+            !fail(binder->error, DECISOR_ERROR_MODEL, "%s: tensor %s: a quantized vision tower is not supported",
+                  tensor->file_name, tensor->name);
     (void)snprintf(member, sizeof member, "%s.bias", name);
     return view_make(binder, tensor, vector_bind(binder, member, shape[0]), 0, shape[0]);
 }

@@ -47,7 +47,7 @@ static bool settings_read(Package *package, Error *error)
     static const char *const architectures[] = {
         [ARCHITECTURE_QWEN3] = "qwen3-text-endpoints-global-query-shared-bilinear-mlp",
         [ARCHITECTURE_QWEN3_5] = "qwen3.5-text-endpoints-global-query-shared-bilinear-mlp"};
-    const Json *config = files_read_json(&package->files, "backbone/config.json", error);
+    const Json *config = package->backbone_config = files_read_json(&package->files, "backbone/config.json", error);
     if (!config)
         return false;
     if (!backbone_configure(&package->backbone, config, &package->arena, error))

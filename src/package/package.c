@@ -1,8 +1,9 @@
+#include "package/format.h"
 #include "package/layout.h"
 
 static bool layout_read(Package *package, Error *error)
 {
-    package->config = files_read_json(&package->files, "config.json", error);
+    package->config = package->backbone_config = files_read_json(&package->files, "config.json", error);
     if (!package->config)
         return false;
     if (json_get(package->config, "decision_format"))
@@ -83,6 +84,7 @@ bool package_fetch_weights(Package *package, Error *error)
 bool package_load_weights(Package *package, Error *error)
 {
     return weights_visit(package, weights_read, error) &&
+           format_assemble(package->backbone_config, &package->tensors, &package->format, &package->arena, error) &&
            backbone_bind(&package->backbone, &package->tensors, &package->arena, error) &&
            (package->kind != PACKAGE_DECISION2 || decision2_counts_check(package, error)) &&
            (package->kind != PACKAGE_DECISION3 || decision3_counts_check(package, error));

@@ -27,8 +27,9 @@ typedef struct {
     size_t validated_limit; /* the row limit unless a request asks for long context */
     size_t usage_limit;     /* of a request's input tokens, or 0 */
     Mask mask;
-    const Json *config;   /* config.json */
-    const Json *manifest; /* or NULL */
+    const Json *config;          /* config.json */
+    const Json *backbone_config; /* the same, unless the backbone has its own */
+    const Json *manifest;        /* or NULL */
     Backbone backbone;
     const PackageFile *tokenizer;
     const PackageFile *tokenizer_config;
@@ -47,6 +48,7 @@ typedef struct {
     Text chat_template;
 
     /* after package_load_weights() */
+    const char *format; /* how the weights are stored, for users */
     TensorSet tensors;
     TensorSet head_tensors;
 } Package;

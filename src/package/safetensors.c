@@ -23,6 +23,14 @@ static bool shape_read(const Json *shape, Tensor *tensor)
     return true;
 }
 
+/* Zero for a type that nothing reads. */
+static size_t stored_element_bytes(const Tensor *tensor)
+{
+    if (strcmp(tensor->type_name, "I32") == 0 || strcmp(tensor->type_name, "U32") == 0)
+        return 4;
+    return strcmp(tensor->type_name, "U8") == 0 ? 1 : element_bytes(tensor->type);
+}
+
 static bool entry_read(const Json *entry, Text data, Tensor *tensor, Error *error)
 {
     static const char *const type_names[] = {
@@ -47,7 +55,8 @@ static bool entry_read(const Json *entry, Text data, Tensor *tensor, Error *erro
                     count_text(end).text, count_text(data.length).text);
     tensor->data = data.data + begin;
     tensor->bytes = (size_t)(end - begin);
-    if (tensor->type != ELEMENT_OTHER && tensor->bytes != tensor->elements * element_bytes(tensor->type))
+    size_t width = stored_element_bytes(tensor);
+    if (width > 0 && tensor->bytes != tensor->elements * width)
         return fail(error, DECISOR_ERROR_MODEL, "its data_offsets span %s bytes, which does not fit its shape",
                     count_text(tensor->bytes).text);
     return true;
@@ -60,11 +69,6 @@ static int offset_order(const void *left, const void *right)
     if (first->data != second->data)
         return first->data < second->data ? -1 : 1;
     return (first->bytes > second->bytes) - (first->bytes < second->bytes);
-}
-
-static int name_order(const void *left, const void *right)
-{
-    return strcmp(((const Tensor *)left)->name, ((const Tensor *)right)->name);
 }
 
 static const Json *header_read(Arena *arena, const MappedFile *file, Text *data, Error *error)
@@ -115,12 +119,7 @@ static bool tensors_add(Arena *arena, const MappedFile *file, const char *file_n
 
     for (size_t i = 0; i < set->count; i++)
         tensors[count++] = set->tensors[i];
-    qsort(tensors, count, sizeof *tensors, name_order);
-    for (size_t i = 1; i < count; i++)
-        if (name_order(&tensors[i - 1], &tensors[i]) == 0)
-            return fail(error, DECISOR_ERROR_MODEL, "tensor %s is in the weights twice", tensors[i].name);
-    *set = (TensorSet){tensors, count};
-    return true;
+    return tensor_set_make(tensors, count, set, error);
 }
 
 bool safetensors_read(Arena *arena, const MappedFile *file, const char *file_name, TensorSet *set, Error *error)

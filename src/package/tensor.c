@@ -10,6 +10,21 @@ static int name_order(const void *name, const void *tensor)
     return strcmp(name, ((const Tensor *)tensor)->name);
 }
 
+static int tensor_order(const void *left, const void *right)
+{
+    return name_order(((const Tensor *)left)->name, right);
+}
+
+bool tensor_set_make(Tensor *tensors, size_t count, TensorSet *set, Error *error)
+{
+    qsort(tensors, count, sizeof *tensors, tensor_order);
+    for (size_t i = 1; i < count; i++)
+        if (tensor_order(&tensors[i - 1], &tensors[i]) == 0)
+            return fail(error, DECISOR_ERROR_MODEL, "tensor %s is in the weights twice", tensors[i].name);
+    *set = (TensorSet){tensors, count};
+    return true;
+}
+
 const Tensor *tensor_find(const TensorSet *set, const char *name)
 {
     return set->count ? bsearch(name, set->tensors, set->count, sizeof(Tensor), name_order) : NULL;

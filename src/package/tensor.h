@@ -43,6 +43,9 @@ typedef struct {
 /* Adds a safetensors file's tensors to `set`, after checking that each lies inside the file. */
 bool safetensors_read(Arena *arena, const MappedFile *file, const char *file_name, TensorSet *set, Error *error);
 
+/* Sorts the tensors, which must have distinct names, and makes them the set. */
+bool tensor_set_make(Tensor *tensors, size_t count, TensorSet *set, Error *error);
+
 const Tensor *tensor_find(const TensorSet *set, const char *name);
 uint64_t tensor_set_elements(const TensorSet *set);
 

@@ -159,7 +159,7 @@ WRONG_SETTINGS = [
     (RECURRENT, "calibration.json", {"temperature_by_type": {"choice": 0, "noul": 1, "score": 1}}, "temperature"),
     (STOCK, "config.json", {"tie_word_embeddings": False}, "lm_head.weight"),
     (STOCK, "config.json", {"rope_scaling": {"rope_type": "llama3"}}, "rope_scaling"),
-    (STOCK, "config.json", {"quantization_config": {"bits": 4}}, "quantization_config"),
+    (STOCK, "config.json", {"quantization_config": {"quant_method": "awq"}}, "quant_method"),
     (STOCK, "tokenizer_config.json", {"chat_template": "[INST]"}, "ChatML"),
 ]
 

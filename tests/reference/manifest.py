@@ -29,6 +29,7 @@ _IDENTITY_FILES = {
     "tokenizer_config.json",
     "vocab.json",
 }
+_WEIGHT_FOLDERS = ("backbone/", "adapter/")
 _IDENTITY_ENDINGS = (".json", ".safetensors", ".bin", ".model", ".txt")
 _DECISION3_IDENTITY_FILES = {"chat_template.jinja", "tokenizer.json", "tokenizer_config.json"}
 _DECISION3_IDENTITY_FIELDS = {
@@ -75,7 +76,7 @@ def seal_decision3(folder: Path, model_name: str) -> None:
     counts = {"text": 0, "vision": 0, "readout": _count_elements(folder / READOUT)}
     for shard in folder.glob("model*.safetensors"):
         for name, entry in read_header(shard).items():
-            counts["vision" if "visual." in name else "text"] += math.prod(entry["shape"])
+            counts["vision" if "visual." in name else "text"] += count_parameters(name, entry)
     manifest = {
         "schema": DECISION3_SCHEMA,
         "model_name": model_name,
@@ -98,7 +99,12 @@ def _seal_decision2(folder: Path) -> None:
     paths = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
     names = sorted(name for name in paths if name != MANIFEST)
     fingerprint = {name: hash_file(folder / name) for name in names if _is_part_of_identity(name)}
-    identity = hashlib.sha256(canonical(fingerprint).encode()).hexdigest()
+    base = _describe_base(folder, pointer) if "adapter" in pointer else None
+    inputs = fingerprint
+    if base:
+        inputs = {f"checkpoint/{name}": digest for name, digest in fingerprint.items()}
+        inputs |= {f"source/{name}": digest for name, digest in base["files_sha256"].items()}
+    identity = hashlib.sha256(canonical(inputs).encode()).hexdigest()
 
     calibration = (pointer.get("calibration") or {}).get("temperature_file")
     for name in names:
@@ -109,19 +115,27 @@ def _seal_decision2(folder: Path) -> None:
     manifest = {
         "schema": "dev2-package-manifest/1",
         "package_schema": "dev2-package/1",
-        "profile": "qwen-full",
+        "profile": "qwen-adapter" if base else "qwen-full",
         "model_name": pointer["model_name"],
         "max_input_tokens": pointer["max_input_tokens"],
-        "base": None,
+        "base": base,
         "calibration": {"file": calibration} if calibration else None,
         "files_sha256": hashes,
-        "identity": {"model_sha256": identity, "fingerprint_files": fingerprint},
-        "parameters": _describe_parameters(folder, names),
+        "identity": {"model_sha256": identity, "fingerprint_files": inputs},
+        "parameters": _describe_parameters(folder, names, is_adapter=base is not None),
     }
     if SCORE_BIAS in hashes:
         offsets = read_json(folder / SCORE_BIAS).get("offsets")
         manifest["score_bias"] = {"file": SCORE_BIAS, "sha256": hashes[SCORE_BIAS], "offsets": offsets}
     write_json(folder / MANIFEST, manifest)
+
+
+def count_parameters(name: str, entry: JsonObject) -> int:
+    """The weights that a stored tensor stands for: several for an element of packed levels, and none for a scale."""
+    if name.endswith(("_scale", ".weight_zero_point", ".weight_shape")):
+        return 0
+    elements: int = math.prod(entry["shape"])
+    return elements * ({"I32": 8, "U8": 2}[entry["dtype"]] if name.endswith(".weight_packed") else 1)
 
 
 def hash_file(path: Path) -> str:
@@ -133,22 +147,31 @@ def hash_file(path: Path) -> str:
 
 
 def _is_part_of_identity(name: str) -> bool:
-    return name in _IDENTITY_FILES or (name.startswith("backbone/") and name.endswith(_IDENTITY_ENDINGS))
+    return name in _IDENTITY_FILES or (name.startswith(_WEIGHT_FOLDERS) and name.endswith(_IDENTITY_ENDINGS))
 
 
-def _describe_parameters(folder: Path, names: list[str]) -> JsonObject:
+def _describe_base(folder: Path, pointer: JsonObject) -> JsonObject:
+    files = read_json(folder / "decision_config.json")["lora"]["source_fingerprint"]["files_sha256"]
+    named = pointer["backbone"]
+    return {"repo_id": named["repository"], "revision": named["revision"], "files_sha256": files}
+
+
+def _describe_parameters(folder: Path, names: list[str], *, is_adapter: bool) -> JsonObject:
+    """An adapter's base is not at hand, so its share of `loaded` is taken from decision_config.json."""
+    in_base = read_json(folder / "decision_config.json")["text_parameter_count"] if is_adapter else 0
+    weights = [name for name in names if name.startswith(_WEIGHT_FOLDERS) and name.endswith(".safetensors")]
     groups = {
-        "backbone": [name for name in names if name.startswith("backbone/") and name.endswith(".safetensors")],
+        "adapter" if is_adapter else "backbone": weights,
         "head": [HEAD],
         "residual": [],
     }
     counts = {group: sum(_count_elements(folder / name) for name in files) for group, files in groups.items()}
-    return {"packaged_files": groups, "packaged": counts, "loaded": sum(counts.values())}
+    return {"packaged_files": groups, "packaged": counts, "loaded": in_base + sum(counts.values())}
 
 
 def _count_elements(path: Path) -> int:
     """A file that a test has removed or ruined counts as empty, so that the package can still be sealed."""
     try:
-        return sum(math.prod(entry["shape"]) for entry in read_header(path).values())
+        return sum(count_parameters(name, entry) for name, entry in read_header(path).items())
     except (FileNotFoundError, KeyError, TypeError, ValueError):
         return 0

@@ -104,9 +104,14 @@ def load_runner(folder: Path, dtype: torch.dtype = torch.float32) -> Runner:
 
 
 def load_model(auto_class: Any, folder: Path, dtype: torch.dtype) -> Any:
+    """A compressed-tensors model is decoded by that library, and its activations are left unrounded."""
+    is_compressed = "quantization_config" in read_json(folder / "config.json")
+    decoding = {"quantization_config": transformers.CompressedTensorsConfig(dequantize=True)} if is_compressed else {}
     model, report = auto_class.from_pretrained(
-        folder, dtype=dtype, attn_implementation="sdpa", output_loading_info=True
+        folder, dtype=dtype, attn_implementation="sdpa", output_loading_info=True, **decoding
     )
+    for module in model.modules() if is_compressed else ():
+        module.quantization_enabled = False
     # Transformers would fill a missing tensor with random numbers and go on.
     if report["missing_keys"]:
         raise ValueError(f"{folder}: missing tensors {sorted(report['missing_keys'])}")

@@ -1,0 +1,106 @@
+#include "package/format.h"
+
+#include <stdio.h>
+
+/* Transformers also looks in the text model's own settings. */
+static const Json *declaration_find(const Json *config, const char *field)
+{
+    const Json *found = json_get(config, field);
+    found = json_is_falsy(found) ? json_get(json_get(config, "text_config"), field) : found;
+    return json_is_falsy(found) ? NULL : found;
+}
+
+bool format_check(const Json *config, Error *error)
+{
+    const Json *declaration = declaration_find(config, "quantization_config");
+    return !declaration || compressed_check(declaration, error) || fail_within(error, "quantization_config");
+}
+
+/* That of the first quantized projection; an embedding is often stored otherwise than the rest. */
+static const char *set_format_name(const TensorSet *set, const char *plain)
+{
+    for (const Tensor *tensor = set->tensors; tensor < set->tensors + set->count; tensor++)
+        if (tensor->coding && strstr(tensor->name, "layers."))
+            return tensor->coding->format;
+    return plain;
+}
+
+bool format_assemble(const Json *config, TensorSet *set, const char **name, Arena *arena, Error *error)
+{
+    const Json *declaration = declaration_find(config, "quantization_config");
+    bool ok = !declaration || compressed_assemble(declaration, set, arena, error);
+    *name = set_format_name(set, "safetensors");
+    return ok;
+}
+
+bool name_ends_with(const char *name, const char *ending, Text *stem)
+{
+    size_t length = strlen(name);
+    if (length < strlen(ending) || strcmp(name + length - strlen(ending), ending) != 0)
+        return false;
+    if (stem)
+        *stem = (Text){name, length - strlen(ending)};
+    return true;
+}
+
+const char *name_join(Arena *arena, Text stem, const char *ending)
+{
+    char *name = arena_array(arena, char, stem.length + strlen(ending) + 1);
+    if (name) {
+        memcpy(name, stem.data, stem.length);
+        memcpy(name + stem.length, ending, strlen(ending) + 1);
+    }
+    return name;
+}
+
+const Tensor *part_find(const TensorSet *set, Text stem, const char *ending)
+{
+    char name[512];
+    if (stem.length + strlen(ending) >= sizeof name)
+        return NULL;
+    (void)snprintf(name, sizeof name, "%.*s%s", (int)stem.length, stem.data, ending);
+    return tensor_find(set, name);
+}
+
+const Tensor *part_require(const TensorSet *set, Text stem, const char *ending, const char *type_name, size_t rows,
+                           size_t columns, Error *error)
+{
+    const Tensor *part = part_find(set, stem, ending);
+    if (!part)
+        error_set(error, DECISOR_ERROR_MODEL, "tensor %.*s%s is missing from the weights", (int)stem.length, stem.data,
+                  ending);
+    else if (type_name ? strcmp(part->type_name, type_name) != 0 : part->type > ELEMENT_F16)
+        error_set(error, DECISOR_ERROR_MODEL, "%s: tensor %s has type %s, but must be %s", part->file_name, part->name,
+                  part->type_name, type_name ? type_name : "F32, BF16 or F16");
+    else if (part->rank != 2 || part->shape[0] != rows || part->shape[1] != columns || part->elements == 0)
+        error_set(error, DECISOR_ERROR_MODEL,
+                  "%s: the shape of tensor %s does not fit the declared quantization, which calls for [%zu, %zu]",
+                  part->file_name, part->name, rows, columns);
+    else
+        return part;
+    return NULL;
+}
+
+bool matrix_assemble(Tensor *matrix, Text stem, const Tensor *levels, size_t rows, size_t columns, Coding coding,
+                     Arena *arena, Error *error)
+{
+    Coding *kept = arena_array(arena, Coding, 1);
+    const char *name = name_join(arena, stem, ".weight");
+    if (!kept || !name)
+        return fail_memory(error);
+    *kept = coding;
+    kept->row_bytes = levels->bytes / rows;
+    kept->divisor = coding.divisor == 0 ? 1 : coding.divisor;
+    *matrix = (Tensor){.name = name,
+                       .file_name = levels->file_name,
+                       .type_name = coding.format,
+                       .type = ELEMENT_OTHER,
+                       .rank = 2,
+                       .shape = {rows, columns},
+                       .elements = rows * columns,
+                       .data = levels->data,
+                       .bytes = levels->bytes,
+                       .file = levels->file,
+                       .coding = kept};
+    return true;
+}
