@@ -95,6 +95,9 @@ bool backbone_configure(Backbone *backbone, const Json *config, Arena *arena, Er
 /* Adds the vision tower, if the same config.json has one. */
 bool backbone_configure_tower(Backbone *backbone, const Json *config, Arena *arena, Error *error);
 
+/* What the files put before "layers." and the language model's other names. */
+const char *backbone_prefix(const TensorSet *tensors);
+
 /* Finds every tensor, under whichever prefix the files use, and checks its shape. Where the files hold no
  * part of the tower, the backbone loses it. */
 bool backbone_bind(Backbone *backbone, const TensorSet *tensors, Arena *arena, Error *error);

@@ -49,8 +49,8 @@ static bool architecture_read(Backbone *backbone, const Json *config, Error *err
 
 static bool features_check(const Json *config, Error *error)
 {
-    static const char *const unsupported[] = {"attention_bias",    "mlp_bias",     "use_sliding_window", "num_experts",
-                                              "num_local_experts", "rope_scaling", "quantization"};
+    static const char *const unsupported[] = {"attention_bias", "mlp_bias",          "use_sliding_window",
+                                              "num_experts",    "num_local_experts", "rope_scaling"};
     for (size_t i = 0; i < COUNT_OF(unsupported); i++)
         if (!json_is_falsy(json_get(config, unsupported[i])))
             return fail(error, DECISOR_ERROR_MODEL, "models with %s are not supported", unsupported[i]);

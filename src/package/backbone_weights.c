@@ -193,11 +193,15 @@ static const char *prefix_find(const TensorSet *tensors, const char *const *pref
     return "";
 }
 
+const char *backbone_prefix(const TensorSet *tensors)
+{
+    return prefix_find(tensors, (const char *[]){"model.language_model.", "language_model.", "model.", ""});
+}
+
 bool backbone_bind(Backbone *backbone, const TensorSet *tensors, Arena *arena, Error *error)
 {
     Binder binder = {.backbone = backbone, .tensors = tensors, .arena = arena, .error = error};
-    const char *prefix =
-        prefix_find(tensors, (const char *[]){"model.language_model.", "language_model.", "model.", ""});
+    const char *prefix = backbone_prefix(tensors);
     (void)snprintf(binder.prefix, sizeof binder.prefix, "%s", prefix);
     backbone->embeddings = matrix_bind(&binder, "embed_tokens.weight", backbone->vocabulary, backbone->hidden);
     backbone->final_norm = norm_bind(&binder, "norm.weight", backbone->hidden);

@@ -26,6 +26,12 @@ static char *name_derive(const char *folder, Arena *arena)
     return name;
 }
 
+bool package_name_derive(Package *package, Error *error)
+{
+    package->name = name_derive(package->files.source.folder, &package->arena);
+    return package->name || fail_memory(error);
+}
+
 static bool is_half(const Json *values)
 {
     double value = 0.5;
@@ -70,8 +76,8 @@ bool checkpoint_read(Package *package, Error *error)
         !backbone_configure_tower(backbone, package->config, &package->arena, error))
         return fail_within(error, "config.json");
     package->row_limit = package->validated_limit = backbone->max_positions;
-    if (!package->name && !(package->name = name_derive(package->files.source.folder, &package->arena)))
-        return fail_memory(error);
+    if (!package->name && !package_name_derive(package, error))
+        return false;
     return !backbone->tower || (preprocessor_check(package, "preprocessor_config.json", error) &&
                                 preprocessor_check(package, "video_preprocessor_config.json", error));
 }

@@ -31,13 +31,6 @@ static bool shape_check(const Assembly *assembly, Text stem, size_t rows, size_t
                 shape->file_name, shape->name, rows, columns);
 }
 
-static bool groups_check(const Tensor *levels, size_t columns, size_t group, Error *error)
-{
-    return columns % group == 0 ||
-           fail(error, DECISOR_ERROR_MODEL, "%s: tensor %s has %zu inputs, which groups of %zu do not divide",
-                levels->file_name, levels->name, columns, group);
-}
-
 static bool int4_assemble(const Assembly *assembly, Text stem, const Tensor *levels, Tensor *matrix)
 {
     const TensorSet *stored = assembly->stored;

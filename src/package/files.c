@@ -7,18 +7,18 @@
 
 enum { DIGEST_LENGTH = 64, WORTH_REMEMBERING = 1 << 20 };
 
-static const char manifest_authority[] = "MODEL_MANIFEST.json";
-
 static bool file_locate(PackageFiles *files, const char *name, bool required, Path *path, Error *error)
 {
     const PackageSource *source = &files->source;
     if (!path_is_contained(name))
         return fail(error, DECISOR_ERROR_MODEL, "the file name \"%s\" leads out of the model's folder", name);
-    if ((source->fetch && !source->fetch(source->fetch_context, name, required, error)) ||
-        !path_format(path, error, "%s/%s", source->folder, name))
+    Path inner;
+    if (!path_format(&inner, error, "%s%s", files->subfolder, name) ||
+        (source->fetch && !source->fetch(source->fetch_context, inner.text, required, error)) ||
+        !path_format(path, error, "%s/%s", source->folder, inner.text))
         return false;
     return !required || file_exists(path->text) ||
-           fail(error, DECISOR_ERROR_MODEL, "%s is missing from %s", name, source->folder);
+           fail(error, DECISOR_ERROR_MODEL, "%s is missing from %s", inner.text, source->folder);
 }
 
 bool files_fetch(PackageFiles *files, const char *name, Error *error)
@@ -83,10 +83,10 @@ static bool file_expect(const PackageSource *source, PackageFile *file, const ch
 
 static bool file_expect_listed(PackageFiles *files, PackageFile *file, Error *error)
 {
-    const char *sha256 = json_string(json_get(files->listed, file->name));
+    const char *sha256 = json_string(json_get(files->listed, file->name + strlen(files->label)));
     if (!sha256)
-        return fail(error, DECISOR_ERROR_MODEL, "%s is not listed in %s", file->name, manifest_authority);
-    return file_expect(&files->source, file, sha256, manifest_authority, error);
+        return fail(error, DECISOR_ERROR_MODEL, "%s is not listed in %s", file->name, files->manifest_name);
+    return file_expect(&files->source, file, sha256, files->manifest_name, error);
 }
 
 /* A model without a manifest can still be checked in the hub's cache, which names large files by their SHA-256. */
@@ -102,13 +102,16 @@ static bool file_expect_blob_name(PackageFiles *files, PackageFile *file, const 
 
 static PackageFile *file_obtain(PackageFiles *files, const char *name, Error *error)
 {
-    PackageFile **link = &files->opened;
+    Path shown;
+    if (!path_format(&shown, error, "%s%s", files->label, name))
+        return NULL;
+    PackageFile **link = files->owner ? &files->owner->opened : &files->opened;
     for (; *link; link = &(*link)->next)
-        if (strcmp((*link)->name, name) == 0)
+        if (strcmp((*link)->name, shown.text) == 0)
             return *link;
     Path path;
     PackageFile *file = arena_array(files->arena, PackageFile, 1);
-    if (!file || !(file->name = arena_copy(files->arena, text_of(name)))) {
+    if (!file || !(file->name = arena_copy(files->arena, text_of(shown.text)))) {
         (void)fail_memory(error);
         return NULL;
     }
@@ -166,8 +169,11 @@ bool files_adopt_manifest(PackageFiles *files, const char *manifest_name, const 
                         entry->key.data);
     }
     files->listed = listed;
+    files->manifest_name = manifest_name;
+    size_t label_length = strlen(files->label);
     for (PackageFile *file = files->opened; file; file = file->next)
-        if (strcmp(file->name, manifest_name) != 0 && !file_expect_listed(files, file, error))
+        if (strncmp(file->name, files->label, label_length) == 0 &&
+            strcmp(file->name + label_length, manifest_name) != 0 && !file_expect_listed(files, file, error))
             return false;
     return true;
 }

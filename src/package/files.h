@@ -6,12 +6,15 @@
 #include "base/json.h"
 #include "base/sha256.h"
 
-typedef struct {
+typedef struct PackageSource {
     const char *folder;
     const char *pull_name;       /* what `decisor pull` takes to restore the files, or NULL */
     const char *manifest_sha256; /* what a pinned revision's manifest must hash to, or NULL */
     bool (*fetch)(void *context, const char *name, bool required, Error *error); /* NULL for a plain folder */
     void *fetch_context;
+    /* Finds the model "owner/model@revision" that an adapter package builds on. NULL if none can be found. */
+    bool (*open_base)(void *context, const char *name, struct PackageSource *base, Error *error);
+    void *base_context;
     bool rehash; /* do not trust hashes remembered from earlier runs */
     Progress progress;
 } PackageSource;
@@ -24,11 +27,16 @@ typedef struct PackageFile {
     struct PackageFile *next;
 } PackageFile;
 
-typedef struct {
+/* The files of one folder, under one manifest. */
+typedef struct PackageFiles {
     PackageSource source;
+    const char *subfolder; /* of the source's folder, with its slash; or "" */
+    const char *label;     /* goes before the files' names wherever users see them */
     Arena *arena;
     const Json *listed; /* the manifest's map from name to SHA-256, once there is one */
+    const char *manifest_name;
     PackageFile *opened;
+    struct PackageFiles *owner; /* keeps these files in its own `opened`; or NULL */
 } PackageFiles;
 
 /* Makes sure that the file is in the folder, without reading it. */

@@ -12,12 +12,15 @@ static const Json *declaration_find(const Json *config, const char *field)
 
 bool format_check(const Json *config, Error *error)
 {
-    const Json *declaration = declaration_find(config, "quantization_config");
+    /* MLX repeats its own field under Transformers' name. */
+    const Json *declaration = declaration_find(config, "quantization");
+    if (declaration)
+        return mlx_check(declaration, error) || fail_within(error, "quantization");
+    declaration = declaration_find(config, "quantization_config");
     return !declaration || compressed_check(declaration, error) || fail_within(error, "quantization_config");
 }
 
-/* That of the first quantized projection; an embedding is often stored otherwise than the rest. */
-static const char *set_format_name(const TensorSet *set, const char *plain)
+const char *format_name(const TensorSet *set, const char *plain)
 {
     for (const Tensor *tensor = set->tensors; tensor < set->tensors + set->count; tensor++)
         if (tensor->coding && strstr(tensor->name, "layers."))
@@ -27,10 +30,18 @@ static const char *set_format_name(const TensorSet *set, const char *plain)
 
 bool format_assemble(const Json *config, TensorSet *set, const char **name, Arena *arena, Error *error)
 {
-    const Json *declaration = declaration_find(config, "quantization_config");
-    bool ok = !declaration || compressed_assemble(declaration, set, arena, error);
-    *name = set_format_name(set, "safetensors");
+    const Json *affine = declaration_find(config, "quantization");
+    const Json *compressed = declaration_find(config, "quantization_config");
+    bool is_mlx = affine || (!compressed && mlx_recognise(set));
+    bool ok = is_mlx ? mlx_assemble(affine, set, arena, error)
+                     : !compressed || compressed_assemble(compressed, set, arena, error);
+    *name = format_name(set, is_mlx ? "MLX" : "safetensors");
     return ok;
+}
+
+bool name_starts_with(const char *name, const char *start)
+{
+    return strncmp(name, start, strlen(start)) == 0;
 }
 
 bool name_ends_with(const char *name, const char *ending, Text *stem)
@@ -79,6 +90,13 @@ const Tensor *part_require(const TensorSet *set, Text stem, const char *ending, 
     else
         return part;
     return NULL;
+}
+
+bool groups_check(const Tensor *levels, size_t columns, size_t group, Error *error)
+{
+    return columns % group == 0 ||
+           fail(error, DECISOR_ERROR_MODEL, "%s: tensor %s has %zu inputs, which groups of %zu do not divide",
+                levels->file_name, levels->name, columns, group);
 }
 
 bool matrix_assemble(Tensor *matrix, Text stem, const Tensor *levels, size_t rows, size_t columns, Coding coding,

@@ -16,7 +16,17 @@ bool format_assemble(const Json *config, TensorSet *set, const char **name, Aren
 bool compressed_check(const Json *declaration, Error *error);
 bool compressed_assemble(const Json *declaration, TensorSet *set, Arena *arena, Error *error);
 
+/* mlx.c; an unquantized conversion has no declaration */
+bool mlx_check(const Json *declaration, Error *error);
+bool mlx_recognise(const TensorSet *set);
+bool mlx_assemble(const Json *declaration, TensorSet *set, Arena *arena, Error *error);
+
 /* What the formats share. */
+
+/* That of the first quantized projection, else `plain`. An embedding is often stored otherwise than the rest. */
+const char *format_name(const TensorSet *set, const char *plain);
+
+bool name_starts_with(const char *name, const char *start);
 
 /* Whether `name` ends in `ending`; if so, and `stem` is not NULL, that becomes the rest. */
 bool name_ends_with(const char *name, const char *ending, Text *stem);
@@ -26,6 +36,8 @@ const Tensor *part_find(const TensorSet *set, Text stem, const char *ending);
 /* The part, which must have this shape, and the integer or FP8 type `type_name`; or, for NULL, F32, BF16 or F16. */
 const Tensor *part_require(const TensorSet *set, Text stem, const char *ending, const char *type_name, size_t rows,
                            size_t columns, Error *error);
+
+bool groups_check(const Tensor *levels, size_t columns, size_t group, Error *error);
 
 /* Makes `*matrix` the [rows][columns] weights that `levels` and `coding` stand for, and names it `stem`.weight. */
 bool matrix_assemble(Tensor *matrix, Text stem, const Tensor *levels, size_t rows, size_t columns, Coding coding,

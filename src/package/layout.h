@@ -6,14 +6,34 @@
 
 #define MANIFEST_NAME "MODEL_MANIFEST.json"
 #define SETTINGS_NAME "decision_config.json"
+#define ADAPTER_NAME "adapter/adapter_model.safetensors"
+#define MLX_PACKAGE_FOLDER "decision/"
 
 bool decision2_layout_read(Package *package, Error *error);
+bool mlx_layout_read(Package *package, Error *error);
+bool onnx_layout_read(Package *package, Error *error);
 bool decision3_layout_read(Package *package, Error *error);
 bool stock_layout_read(Package *package, Error *error);
 
 /* These hold the loaded tensors to the manifest's counts. */
 bool decision2_counts_check(const Package *package, Error *error);
 bool decision3_counts_check(const Package *package, Error *error);
+
+/* Makes the backbone's files a set of their own, which starts as the root of the package's folder. */
+PackageFiles *package_split_files(Package *package);
+
+/* layout_decision2.c */
+bool row_limit_read(Package *package, const Json *value, Error *error);
+bool score_offsets_are_valid(const JsonMember *entry, const Json *in_manifest);
+
+/* layout_onnx.c */
+bool onnx_weights_fetch(Package *package, Error *error);
+bool onnx_weights_load(Package *package, Error *error);
+
+/* lora.c */
+const Json *lora_base_hashes(const Package *package);
+bool lora_base_open(Package *package, Error *error);
+bool lora_attach(Package *package, Error *error);
 
 /* manifest.c */
 
@@ -33,5 +53,6 @@ bool integer_equals(const Json *value, uint64_t wanted);
 
 /* checkpoint.c: reads a Transformers config.json with its tower, and names the model after its folder. */
 bool checkpoint_read(Package *package, Error *error);
+bool package_name_derive(Package *package, Error *error);
 
 #endif

@@ -1,7 +1,11 @@
-/* A Decision 2.0 package: config.json marks it, and MODEL_MANIFEST.json lists its files, identity and limits. */
+/* A Decision 2.0 package: config.json marks it, and MODEL_MANIFEST.json lists its files, identity and limits. Its
+ * backbone is in backbone/, or is a base model with an adapter, or has been converted for MLX. */
 #include <stdlib.h>
 
+#include "package/format.h"
 #include "package/layout.h"
+
+typedef enum { BACKBONE_OWN, BACKBONE_ADAPTED, BACKBONE_MLX } BackbonePlace;
 
 static bool name_is_in_identity(const char *name)
 {
@@ -13,56 +17,98 @@ static bool name_is_in_identity(const char *name)
     for (size_t i = 0; i < COUNT_OF(roots); i++)
         if (strcmp(name, roots[i]) == 0)
             return true;
-    const char *ending = strncmp(name, "backbone/", strlen("backbone/")) == 0 ? strrchr(name, '.') : NULL;
+    const char *ending =
+        name_starts_with(name, "backbone/") || name_starts_with(name, "adapter/") ? strrchr(name, '.') : NULL;
     for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
         if (strcmp(ending, endings[i]) == 0)
             return true;
     return false;
 }
 
-static bool inventory_read(Package *package, Error *error)
+bool row_limit_read(Package *package, const Json *value, Error *error)
+{
+    uint64_t limit = 0;
+    if (!json_to_uint64(value, &limit) || limit < 16 || limit > 1 << 24)
+        return fail(error, DECISOR_ERROR_MODEL, "max_input_tokens must be an integer from 16 to 16,777,216");
+    package->row_limit = package->validated_limit = (size_t)limit;
+    return true;
+}
+
+static bool inventory_read(Package *package, BackbonePlace *place, Error *error)
 {
     if (!manifest_read(package, "dev2-package-manifest/1", error))
         return false;
     const Json *manifest = package->manifest;
-    if (json_is_string(json_get(manifest, "profile"), "qwen-adapter"))
-        return fail(error, DECISOR_ERROR_MODEL, "%s: LoRA packages (profile qwen-adapter) are not supported",
-                    MANIFEST_NAME);
+    if (*place == BACKBONE_OWN && json_is_string(json_get(manifest, "profile"), "qwen-adapter"))
+        *place = BACKBONE_ADAPTED;
+    else if (!field_expect(manifest, MANIFEST_NAME, "profile", "qwen-full", error))
+        return false;
     if (!json_is_falsy(json_get(manifest, "storage")))
         return fail(error, DECISOR_ERROR_MODEL, "%s: compressed storage is not supported", MANIFEST_NAME);
-    uint64_t limit = 0;
-    if (!json_to_uint64(json_get(manifest, "max_input_tokens"), &limit) || limit < 16 || limit > 1 << 24)
-        return fail(error, DECISOR_ERROR_MODEL, "%s: max_input_tokens must be an integer from 16 to 16,777,216",
-                    MANIFEST_NAME);
-    package->row_limit = package->validated_limit = (size_t)limit;
-    Json hashes;
-    return field_expect(manifest, MANIFEST_NAME, "profile", "qwen-full", error) &&
-           field_expect(package->config, "config.json", "model_name", package->name, error) &&
-           manifest_select(package, name_is_in_identity, &hashes, error) &&
-           manifest_check_identity(package, &hashes, false, error);
+    return (row_limit_read(package, json_get(manifest, "max_input_tokens"), error) ||
+            fail_within(error, "%s", MANIFEST_NAME)) &&
+           field_expect(package->config, "config.json", "model_name", package->name, error);
 }
 
-static bool settings_read(Package *package, Error *error)
+static void hashes_append(JsonMember *members, size_t *count, const char *prefix, const Json *hashes, Arena *arena)
+{
+    for (const JsonMember *entry = hashes->members; entry < hashes->members + hashes->count; entry++) {
+        const char *name = name_join(arena, text_of(prefix), entry->key.data);
+        members[(*count)++] = (JsonMember){text_of(name ? name : ""), entry->value};
+    }
+}
+
+/* An adapter's identity covers its base's files too. */
+static bool identity_check(Package *package, BackbonePlace place, Error *error)
+{
+    Json own;
+    if (!manifest_select(package, name_is_in_identity, &own, error))
+        return false;
+    if (place != BACKBONE_ADAPTED)
+        return manifest_check_identity(package, &own, false, error);
+    const Json *base = lora_base_hashes(package);
+    if (!json_is(base, JSON_OBJECT))
+        return fail(error, DECISOR_ERROR_MODEL, "%s: lora.source_fingerprint.files_sha256 is missing", SETTINGS_NAME);
+    JsonMember *members = arena_array(&package->arena, JsonMember, own.count + base->count);
+    Json both = {JSON_OBJECT, 0, .members = members};
+    if (!members)
+        return fail_memory(error);
+    hashes_append(members, &both.count, "checkpoint/", &own, &package->arena);
+    hashes_append(members, &both.count, "source/", base, &package->arena);
+    return package->arena.failed ? fail_memory(error) : manifest_check_identity(package, &both, false, error);
+}
+
+static bool backbone_read(Package *package, BackbonePlace place, Error *error)
 {
     static const char *const architectures[] = {
         [ARCHITECTURE_QWEN3] = "qwen3-text-endpoints-global-query-shared-bilinear-mlp",
         [ARCHITECTURE_QWEN3_5] = "qwen3.5-text-endpoints-global-query-shared-bilinear-mlp"};
-    const Json *config = package->backbone_config = files_read_json(&package->files, "backbone/config.json", error);
-    if (!config)
+    const char *name = place == BACKBONE_OWN ? "backbone/config.json" : "config.json";
+    package->backbone_folder = place == BACKBONE_OWN ? "backbone/" : "";
+    if (place == BACKBONE_ADAPTED && !lora_base_open(package, error))
         return false;
-    if (!backbone_configure(&package->backbone, config, &package->arena, error))
-        return fail_within(error, "backbone/config.json");
+    const PackageFile *file = files_open(package->backbone_files, name, error);
+    if (!file || !(package->backbone_config = file_parse(file, &package->arena, error)))
+        return false;
+    if (!backbone_configure(&package->backbone, package->backbone_config, &package->arena, error))
+        return fail_within(error, "%s", file->name);
     const char *architecture = architectures[package->backbone.architecture];
     if (!architecture)
-        return fail(error, DECISOR_ERROR_MODEL, "backbone/config.json: Decision 2.0 has no such architecture as %s",
+        return fail(error, DECISOR_ERROR_MODEL, "%s: Decision 2.0 has no such architecture as %s", file->name,
                     package->backbone.architecture_name);
+    return field_expect(package->settings, SETTINGS_NAME, "architecture", architecture, error);
+}
 
-    const Json *settings = files_read_json(&package->files, SETTINGS_NAME, error);
-    if (!settings || !field_expect(settings, SETTINGS_NAME, "architecture", architecture, error) ||
+static bool settings_read(Package *package, BackbonePlace place, Error *error)
+{
+    const Json *settings = package->settings = files_read_json(&package->files, SETTINGS_NAME, error);
+    if (!settings ||
         !field_expect(settings, SETTINGS_NAME, "prompt_version", "decision2-segmented-options-global-query-v1",
                       error) ||
         !field_expect_if_present(settings, SETTINGS_NAME, "head_variant", "shared", error) ||
-        !field_expect_if_present(settings, SETTINGS_NAME, "checkpoint_format", "full", error))
+        !(place == BACKBONE_ADAPTED
+              ? field_expect(settings, SETTINGS_NAME, "checkpoint_format", "peft-lora/1", error)
+              : field_expect_if_present(settings, SETTINGS_NAME, "checkpoint_format", "full", error)))
         return false;
     if (!json_is_missing(json_get(settings, "dec_residual")))
         return fail(error, DECISOR_ERROR_MODEL, "%s: dec_residual is not supported", SETTINGS_NAME);
@@ -87,7 +133,7 @@ static const Json *fitted_file_read(Package *package, const char *entry, const c
     return content && field_expect(content, *name, "model_sha256", package->identity, error) ? content : NULL;
 }
 
-static bool offsets_are_valid(const JsonMember *entry, const Json *in_manifest)
+bool score_offsets_are_valid(const JsonMember *entry, const Json *in_manifest)
 {
     char *end = NULL;
     unsigned long levels = strtoul(entry->key.data, &end, 10);
@@ -121,7 +167,7 @@ static bool offsets_read(Package *package, Error *error)
         return fail(error, DECISOR_ERROR_MODEL, "%s: must hold exactly format, model_sha256, fit and offsets", name);
     bool valid = offsets->count > 0 && json_is(listed, JSON_OBJECT) && listed->count == offsets->count;
     for (size_t i = 0; valid && i < offsets->count; i++)
-        valid = offsets_are_valid(&offsets->members[i], json_get_text(listed, offsets->members[i].key));
+        valid = score_offsets_are_valid(&offsets->members[i], json_get_text(listed, offsets->members[i].key));
     return valid ||
            fail(error, DECISOR_ERROR_MODEL, "%s: offsets must map level counts to that many numbers, the same as in %s",
                 name, MANIFEST_NAME);
@@ -149,26 +195,43 @@ static bool temperatures_read(Package *package, Error *error)
            fail(error, DECISOR_ERROR_MODEL, "%s: inference.max_length differs from the model's row limit", name);
 }
 
-bool decision2_layout_read(Package *package, Error *error)
+static bool layout_read(Package *package, BackbonePlace place, Error *error)
 {
     const Json *pointer = package->config;
     package->kind = PACKAGE_DECISION2;
-    package->backbone_folder = "backbone/";
     package->head_file = "decision_head.safetensors";
     if (!integer_equals(json_get(pointer, "format_version"), 2))
         return fail(error, DECISOR_ERROR_MODEL, "config.json: format_version must be 2");
     return field_expect(pointer, "config.json", "decision_format", "vllm-sr-decision", error) &&
            field_expect(pointer, "config.json", "package_schema", "dev2-package/1", error) &&
-           inventory_read(package, error) && settings_read(package, error) && offsets_read(package, error) &&
-           temperatures_read(package, error);
+           inventory_read(package, &place, error) && settings_read(package, place, error) &&
+           identity_check(package, place, error) && backbone_read(package, place, error) &&
+           offsets_read(package, error) && temperatures_read(package, error);
+}
+
+bool decision2_layout_read(Package *package, Error *error)
+{
+    return layout_read(package, BACKBONE_OWN, error);
+}
+
+/* The converted backbone is at the root, and the rest of the original package in a folder. */
+bool mlx_layout_read(Package *package, Error *error)
+{
+    package_split_files(package);
+    package->files.subfolder = package->files.label = MLX_PACKAGE_FOLDER;
+    bool ok = (package->config = files_read_json(&package->files, "config.json", error)) &&
+              layout_read(package, BACKBONE_MLX, error);
+    package->identity = NULL; /* it stands for the original weights, which give other answers */
+    return ok;
 }
 
 bool decision2_counts_check(const Package *package, Error *error)
 {
     const Json *parameters = json_get(package->manifest, "parameters");
+    const TensorSet *weights = package->base_name ? &package->adapter_tensors : &package->tensors;
     uint64_t head = tensor_set_elements(&package->head_tensors);
-    return manifest_expect_count(json_get(parameters, "packaged"), "backbone", tensor_set_elements(&package->tensors),
-                                 error) &&
+    return manifest_expect_count(json_get(parameters, "packaged"), package->base_name ? "adapter" : "backbone",
+                                 tensor_set_elements(weights), error) &&
            manifest_expect_count(json_get(parameters, "packaged"), "head", head, error) &&
            manifest_expect_count(parameters, "loaded", package_parameters(package), error);
 }

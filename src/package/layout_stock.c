@@ -32,9 +32,5 @@ static bool template_read(Package *package, Error *error)
 bool stock_layout_read(Package *package, Error *error)
 {
     package->kind = PACKAGE_STOCK;
-    if (package->files.source.manifest_sha256)
-        return fail(error, DECISOR_ERROR_MODEL,
-                    "config.json is not that of the pinned package; run `decisor pull --force %s`",
-                    package->files.source.pull_name);
     return checkpoint_read(package, error) && template_read(package, error);
 }

@@ -8,20 +8,45 @@ static bool layout_read(Package *package, Error *error)
         return false;
     if (json_get(package->config, "decision_format"))
         return decision2_layout_read(package, error);
+    bool is_onnx = json_get(package->config, "decision2") != NULL;
     bool has_settings = false;
-    return files_probe(&package->files, SETTINGS_NAME, &has_settings, error) &&
-           (has_settings ? decision3_layout_read(package, error) : stock_layout_read(package, error));
+    bool is_mlx = false;
+    if (!is_onnx && !files_probe(&package->files, SETTINGS_NAME, &has_settings, error))
+        return false;
+    if (has_settings)
+        return decision3_layout_read(package, error);
+    if (package->files.source.manifest_sha256)
+        return fail(error, DECISOR_ERROR_MODEL,
+                    "config.json is not that of the pinned package; run `decisor pull --force %s`",
+                    package->files.source.pull_name);
+    if (is_onnx)
+        return onnx_layout_read(package, error);
+    return files_probe(&package->files, MLX_PACKAGE_FOLDER "config.json", &is_mlx, error) &&
+           (is_mlx ? mlx_layout_read(package, error) : stock_layout_read(package, error));
 }
 
 bool package_open(Package *package, PackageSource source, Error *error)
 {
-    *package = (Package){.files = {.source = source, .arena = &package->arena}, .backbone_folder = ""};
+    *package = (Package){.files = {.source = source, .subfolder = "", .label = "", .arena = &package->arena},
+                         .backbone_files = &package->files,
+                         .backbone_folder = ""};
     return layout_read(package, error) &&
            (package->tokenizer_config = files_open(&package->files, "tokenizer_config.json", error)) &&
            (package->tokenizer = files_open(&package->files, "tokenizer.json", error));
 }
 
-typedef bool (*WeightVisitor)(Package *package, const char *name, TensorSet *set, Error *error);
+PackageFiles *package_split_files(Package *package)
+{
+    package->outer_files = (PackageFiles){.source = package->files.source,
+                                          .subfolder = "",
+                                          .label = "",
+                                          .arena = &package->arena,
+                                          .owner = &package->files};
+    package->backbone_files = &package->outer_files;
+    return package->backbone_files;
+}
+
+typedef bool (*WeightVisitor)(PackageFiles *files, const char *name, TensorSet *set, Error *error);
 
 static bool shard_is_new(const Json *map, size_t index)
 {
@@ -33,7 +58,7 @@ static bool shard_is_new(const Json *map, size_t index)
 
 static bool shards_visit(Package *package, const char *index_name, WeightVisitor visit, Error *error)
 {
-    const Json *index = files_read_json(&package->files, index_name, error);
+    const Json *index = files_read_json(package->backbone_files, index_name, error);
     if (!index)
         return false;
     const Json *map = json_get(index, "weight_map");
@@ -45,7 +70,7 @@ static bool shards_visit(Package *package, const char *index_name, WeightVisitor
         if (!shard)
             return fail(error, DECISOR_ERROR_MODEL, "%s: weight_map must hold file names", index_name);
         if (shard_is_new(map, i) && (!path_format(&name, error, "%s%s", package->backbone_folder, shard) ||
-                                     !visit(package, name.text, &package->tensors, error)))
+                                     !visit(package->backbone_files, name.text, &package->tensors, error)))
             return false;
     }
     return true;
@@ -58,33 +83,38 @@ static bool weights_visit(Package *package, WeightVisitor visit, Error *error)
     bool sharded = false;
     return path_format(&index, error, "%smodel.safetensors.index.json", package->backbone_folder) &&
            path_format(&single, error, "%smodel.safetensors", package->backbone_folder) &&
-           files_probe(&package->files, index.text, &sharded, error) &&
-           (!package->head_file || visit(package, package->head_file, &package->head_tensors, error)) &&
+           files_probe(package->backbone_files, index.text, &sharded, error) &&
+           (!package->head_file || visit(&package->files, package->head_file, &package->head_tensors, error)) &&
+           (!package->base_name || visit(&package->files, ADAPTER_NAME, &package->adapter_tensors, error)) &&
            (sharded ? shards_visit(package, index.text, visit, error)
-                    : visit(package, single.text, &package->tensors, error));
+                    : visit(package->backbone_files, single.text, &package->tensors, error));
 }
 
-static bool weights_fetch(Package *package, const char *name, TensorSet *set, Error *error)
+static bool weights_fetch(PackageFiles *files, const char *name, TensorSet *set, Error *error)
 {
     (void)set;
-    return files_fetch(&package->files, name, error);
+    return files_fetch(files, name, error);
 }
 
-static bool weights_read(Package *package, const char *name, TensorSet *set, Error *error)
+static bool weights_read(PackageFiles *files, const char *name, TensorSet *set, Error *error)
 {
-    const PackageFile *file = files_open(&package->files, name, error);
-    return file && safetensors_read(&package->arena, &file->mapping, file->name, set, error);
+    const PackageFile *file = files_open(files, name, error);
+    return file && safetensors_read(files->arena, &file->mapping, file->name, set, error);
 }
 
 bool package_fetch_weights(Package *package, Error *error)
 {
-    return weights_visit(package, weights_fetch, error);
+    return package->onnx ? onnx_weights_fetch(package, error) : weights_visit(package, weights_fetch, error);
 }
 
 bool package_load_weights(Package *package, Error *error)
 {
+    if (package->onnx)
+        return onnx_weights_load(package, error) &&
+               backbone_bind(&package->backbone, &package->tensors, &package->arena, error);
     return weights_visit(package, weights_read, error) &&
            format_assemble(package->backbone_config, &package->tensors, &package->format, &package->arena, error) &&
+           (!package->base_name || lora_attach(package, error)) &&
            backbone_bind(&package->backbone, &package->tensors, &package->arena, error) &&
            (package->kind != PACKAGE_DECISION2 || decision2_counts_check(package, error)) &&
            (package->kind != PACKAGE_DECISION3 || decision3_counts_check(package, error));
@@ -93,7 +123,8 @@ bool package_load_weights(Package *package, Error *error)
 uint64_t package_parameters(const Package *package)
 {
     const Backbone *tower = package->backbone.tower;
-    return package->backbone.parameters + (tower ? tower->parameters : 0) + tensor_set_elements(&package->head_tensors);
+    return package->backbone.parameters + (tower ? tower->parameters : 0) +
+           tensor_set_elements(&package->head_tensors) + tensor_set_elements(&package->adapter_tensors);
 }
 
 void package_release_weights(const Package *package)

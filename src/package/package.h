@@ -19,7 +19,9 @@ typedef enum {
 /* Must stay at one address once it is opened. */
 typedef struct {
     Arena arena;
-    PackageFiles files;
+    PackageFiles files;           /* its `opened` has every file, the backbone's too */
+    PackageFiles *backbone_files; /* `files`, unless the backbone lies outside the package: then `outer_files` */
+    PackageFiles outer_files;
     PackageKind kind;
     const char *name;     /* never a path */
     const char *identity; /* the manifest's model_sha256, or NULL */
@@ -38,10 +40,12 @@ typedef struct {
 
     /* Decision 2.0 */
     size_t head_width;
+    struct OnnxModel *onnx;    /* or NULL */
+    const char *base_name;     /* of an adapter's base, as "owner/model@revision"; else NULL */
     const Json *score_offsets; /* level count to array of numbers, or NULL */
     const Json *temperatures;  /* question type to number, or NULL */
 
-    /* Decision 3.0: decision_config.json, checked */
+    /* Decision 2.0 and 3.0: decision_config.json, checked; NULL for ONNX */
     const Json *settings;
 
     /* stock */
@@ -51,6 +55,7 @@ typedef struct {
     const char *format; /* how the weights are stored, for users */
     TensorSet tensors;
     TensorSet head_tensors;
+    TensorSet adapter_tensors;
 } Package;
 
 /* Reads and verifies everything but the weights. Close the package even after a failure. */
