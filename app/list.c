@@ -10,14 +10,23 @@ typedef struct {
     bool is_downloaded;
 } Entry;
 
+static bool base_find(void *snapshot, const char *name, PackageSource *source, Error *error)
+{
+    HubSnapshot *base = *(HubSnapshot **)snapshot = hub_open(name, (HubOptions){.offline = true}, error);
+    *source = (PackageSource){.folder = base ? hub_folder(base) : NULL};
+    return base != NULL;
+}
+
 /* Whether the folder holds a model that runs here, weights and all. The cache is shared, so it holds others too. */
 static bool folder_is_complete(const char *folder)
 {
     Package package;
     Error ignored;
-    bool ok = package_open(&package, (PackageSource){.folder = folder}, &ignored) &&
-              package_fetch_weights(&package, &ignored);
+    HubSnapshot *base = NULL;
+    PackageSource source = {.folder = folder, .open_base = base_find, .base_context = &base};
+    bool ok = package_open(&package, source, &ignored) && package_fetch_weights(&package, &ignored);
     package_close(&package);
+    hub_close(base);
     return ok;
 }
 

@@ -13,10 +13,12 @@ REQUESTS = json.loads((MODELS / "requests.json").read_bytes())
 MODELS3 = ROOT / "tests" / "models3"  # those with a vision tower
 MODEL3_NAMES = sorted(path.name for path in MODELS3.iterdir() if path.is_dir())
 REQUESTS3 = json.loads((MODELS3 / "requests.json").read_bytes())
+FORMATS = ROOT / "tests" / "formats"
+FORMAT_NAMES = sorted(path.name.removesuffix(".expected.json") for path in FORMATS.glob("*.expected.json"))
 
 
 def expected(model, folder=MODELS):
-    """What Transformers gives for each of the folder's requests."""
+    """What the reference gives for each of the folder's requests."""
     return json.loads((folder / f"{model}.expected.json").read_bytes())
 
 

@@ -18,6 +18,7 @@ static void files_describe(const PackageFiles *files, Buffer *output)
 
 static void running_describe(const Model *model, Buffer *output)
 {
+    json_add_string(output, "format", model->package.format);
     json_add_count(output, "parameters", package_parameters(&model->package));
     json_add_string(output, "precision", precision_name(model->precision));
     json_add_string(output, "isa", model->backend->isa);
@@ -44,6 +45,8 @@ void model_describe(const Model *model, Buffer *output)
     json_add_string(output, "repository", model->repository);
     json_add_string(output, "revision", model->revision);
     json_add_string(output, "model_sha256", package->identity);
+    if (package->base_name)
+        json_add_string(output, "base", package->base_name);
     json_add_string(output, "architecture", package->backbone.architecture_name);
     json_add_count(output, "layers", package->backbone.layer_count);
     json_add_count(output, "hidden_size", package->backbone.hidden);

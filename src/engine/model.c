@@ -23,39 +23,54 @@ bool model_reads(const Model *model, bool is_video)
     return model->family.reads_media && model->package.backbone.tower && media_is_supported(is_video);
 }
 
+/* What a model is being read from. */
+typedef struct {
+    HubOptions options;
+    const char *name;
+    HubSnapshot *own;  /* NULL for a plain folder */
+    HubSnapshot *base; /* of an adapter package; else NULL */
+} Origin;
+
 static bool snapshot_fetch(void *snapshot, const char *name, bool required, Error *error)
 {
     return hub_fetch(snapshot, name, required, error);
 }
 
-/* `*snapshot` stays NULL for a plain folder. */
-static bool source_open(const char *name, const decisor_options *options, PackageSource *source, HubSnapshot **snapshot,
-                        Error *error)
+static PackageSource snapshot_source(const Origin *origin, HubSnapshot *snapshot)
 {
-    name = name ? name : model_default_name();
-    *source = (PackageSource){.folder = name,
-                              .rehash = options->flags & DECISOR_VERIFY,
-                              .progress = {options->progress, options->progress_context}};
-    if (folder_exists(name))
-        return true;
-    if (file_exists(name))
-        return fail(error, DECISOR_ERROR_ARGUMENT, "%s is a file; name the model's folder, which holds config.json",
-                    name);
-    if (name[0] == '/' || name[0] == '.' || name[0] == '~')
-        return fail(error, DECISOR_ERROR_ARGUMENT, "%s: no such folder", name);
-    HubOptions hub_options = {.offline = options->flags & DECISOR_OFFLINE,
-                              .update = options->flags & DECISOR_UPDATE,
-                              .verify = source->rehash,
-                              .progress = source->progress};
-    *snapshot = hub_open(name, hub_options, error);
-    if (!*snapshot)
-        return false;
-    const KnownModel *pin = hub_pin(*snapshot);
-    source->folder = hub_folder(*snapshot);
-    source->pull_name = name;
+    return (PackageSource){.folder = snapshot ? hub_folder(snapshot) : origin->name,
+                           .pull_name = snapshot ? origin->name : NULL,
+                           .fetch = snapshot ? snapshot_fetch : NULL,
+                           .fetch_context = snapshot,
+                           .rehash = origin->options.verify,
+                           .progress = origin->options.progress};
+}
+
+static bool base_open(void *context, const char *name, PackageSource *source, Error *error)
+{
+    Origin *origin = context;
+    origin->base = hub_open(name, origin->options, error);
+    *source = snapshot_source(origin, origin->base);
+    return origin->base != NULL;
+}
+
+static bool source_open(Origin *origin, PackageSource *source, Error *error)
+{
+    const char *name = origin->name;
+    if (!folder_exists(name)) {
+        if (file_exists(name))
+            return fail(error, DECISOR_ERROR_ARGUMENT, "%s is a file; name the model's folder, which holds config.json",
+                        name);
+        if (name[0] == '/' || name[0] == '.' || name[0] == '~')
+            return fail(error, DECISOR_ERROR_ARGUMENT, "%s: no such folder", name);
+        if (!(origin->own = hub_open(name, origin->options, error)))
+            return false;
+    }
+    const KnownModel *pin = origin->own ? hub_pin(origin->own) : NULL;
+    *source = snapshot_source(origin, origin->own);
     source->manifest_sha256 = pin ? pin->manifest_sha256 : NULL;
-    source->fetch = snapshot_fetch;
-    source->fetch_context = *snapshot;
+    source->open_base = base_open;
+    source->base_context = origin;
     return true;
 }
 
@@ -111,14 +126,18 @@ static Model *model_read(const char *name, const decisor_options *options, bool 
                                           options->flags & DECISOR_UPRIGHT};
     model->recheck_margin = options->recheck_margin;
     PackageSource source;
-    HubSnapshot *snapshot = NULL;
-    bool ok = source_open(name, options, &source, &snapshot, error) &&
-              origin_keep(model, source.folder, snapshot, error) && package_open(&model->package, source, error) &&
-              family_load(model, error) &&
+    Origin origin = {.name = name ? name : model_default_name(),
+                     .options = {.offline = options->flags & DECISOR_OFFLINE,
+                                 .update = options->flags & DECISOR_UPDATE,
+                                 .verify = options->flags & DECISOR_VERIFY,
+                                 .progress = {options->progress, options->progress_context}}};
+    bool ok = source_open(&origin, &source, error) && origin_keep(model, source.folder, origin.own, error) &&
+              package_open(&model->package, source, error) && family_load(model, error) &&
               (options->flags & DECISOR_NO_WEIGHTS || take_weights(&model->package, error)) &&
-              (!snapshot || hub_finish(snapshot, error));
-    hub_close(snapshot);
-    model->package.files.source = (PackageSource){0};
+              (!origin.base || hub_finish(origin.base, error)) && (!origin.own || hub_finish(origin.own, error));
+    hub_close(origin.base);
+    hub_close(origin.own);
+    model->package.files.source = model->package.outer_files.source = (PackageSource){0};
     if (ok)
         return model;
     model_close(model);

@@ -92,7 +92,8 @@ bool lora_base_open(Package *package, Error *error)
     if (!own->open_base)
         return fail(error, DECISOR_ERROR_MODEL, "the base model %s is out of reach here", package->base_name);
     return (own->open_base(own->base_context, package->base_name, &files->source, error) ||
-            fail_within(error, "the base model")) &&
+            fail_within(error, "the base model, which `decisor pull %s` fetches",
+                        own->pull_name ? own->pull_name : own->folder)) &&
            files_adopt_manifest(files, SETTINGS_NAME, lora_base_hashes(package), error);
 }
 

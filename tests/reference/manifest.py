@@ -135,7 +135,7 @@ def count_parameters(name: str, entry: JsonObject) -> int:
     if name.endswith(("_scale", ".weight_zero_point", ".weight_shape")):
         return 0
     elements: int = math.prod(entry["shape"])
-    return elements * ({"I32": 8, "U8": 2}[entry["dtype"]] if name.endswith(".weight_packed") else 1)
+    return elements * ({"I32": 8, "U8": 2}.get(entry["dtype"], 1) if name.endswith(".weight_packed") else 1)
 
 
 def hash_file(path: Path) -> str:

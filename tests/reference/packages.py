@@ -37,6 +37,7 @@ class Decision2Package:
     shards: int = 1
     score_offsets: list[float] | None = None
     temperatures: dict[str, float] | None = None
+    adjust: Callable[[RandomTensor], RandomTensor] = lambda tensor: tensor
     seed: int = 0
 
     def write(self, folder: Path) -> None:
@@ -63,14 +64,14 @@ class Decision2Package:
         (folder / "backbone").mkdir()
         write_json(folder / entry["config"], self.backbone)
         tensors = [
-            tensor.stored("BF16" if tensor.is_linear else "F32", self.seed)
+            self.adjust(tensor).stored("BF16" if tensor.is_linear else "F32", self.seed)
             for tensor in backbone_tensors(self.backbone)
         ]
         if self.shards == 1:
             write_weights(folder / entry["weights"][0], tensors)
             return entry
         entry["index"] = "backbone/model.safetensors.index.json"
-        entry["weights"] = [f"backbone/{name}" for name in _write_shards(folder / entry["index"], tensors, self.shards)]
+        entry["weights"] = [f"backbone/{name}" for name in write_shards(folder / entry["index"], tensors, self.shards)]
         return entry
 
     def _decision_config(self) -> JsonObject:
@@ -122,9 +123,9 @@ class Decision3Package:
         text, tower = self.config["text_config"], self.config["vision_config"]
         tensors = [tensor.prefixed(f"{self.prefix}language_model.") for tensor in backbone_tensors(text)]
         tensors += [tensor.prefixed(f"{self.prefix}visual.") for tensor in tower_tensors(tower)]
-        stored = [self.adjust(tensor).stored("BF16", self.seed) for tensor in tensors]
+        stored = [part for tensor in tensors for part in self._store(self.adjust(tensor))]
         if self.shards:
-            _write_shards(folder / "model.safetensors.index.json", stored, self.shards)
+            write_shards(folder / "model.safetensors.index.json", stored, self.shards)
         else:
             write_weights(folder / "model.safetensors", stored)
 
@@ -146,6 +147,9 @@ class Decision3Package:
         write_json(folder / "decision_config.json", decision | self.decision)
         _write_media_configs(folder, self.config)
         seal_decision3(folder, self.name)
+
+    def _store(self, tensor: RandomTensor) -> list[StoredTensor]:
+        return [tensor.stored("BF16", self.seed)]
 
 
 @dataclass(frozen=True)
@@ -197,7 +201,7 @@ def _write_media_configs(folder: Path, config: JsonObject) -> None:
     write_json(folder / "video_preprocessor_config.json", video | common | video_type)
 
 
-def _write_shards(index_path: Path, tensors: list[StoredTensor], count: int) -> list[str]:
+def write_shards(index_path: Path, tensors: list[StoredTensor], count: int) -> list[str]:
     names = [f"model-{number:05}-of-{count:05}.safetensors" for number in range(1, count + 1)]
     weight_map = {tensor.name: names[index * count // len(tensors)] for index, tensor in enumerate(tensors)}
     for name in names:

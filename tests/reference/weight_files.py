@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .json_files import JsonObject
 
-ELEMENT_BYTES = {"F32": 4, "BF16": 2, "F16": 2}
+ELEMENT_BYTES = {"F32": 4, "BF16": 2, "F16": 2, "I32": 4, "U32": 4, "I64": 8}
 
 
 @dataclass(frozen=True)

@@ -194,11 +194,17 @@ TEST(decision3_with_an_image)
     sweep(NONCAUSAL_MODEL, false, 5, media_is_supported(false) ? IMAGES(RED_IMAGE) : "");
 }
 
+TEST(converted_models)
+{
+    sweep("formats/onnx-dynamo", false, 5, "");
+    sweep("formats/mlx-8bit", false, 5, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(opening_and_asking),
                                        cmocka_unit_test(the_first_run_which_packs), cmocka_unit_test(a_stock_model),
-                                       cmocka_unit_test(decision3_with_an_image)};
+                                       cmocka_unit_test(converted_models), cmocka_unit_test(decision3_with_an_image)};
     if (!mkdtemp(cache) || setenv("DECISOR_CACHE", cache, 1) != 0)
         return 1;
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
