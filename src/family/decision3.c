@@ -43,7 +43,7 @@ static bool decision3_load_weights(Family *family, Error *error)
     const Tensor *readout =
         tensor_require(&package->head_tensors, "weight", SHAPE(MAX_OPTIONS, package->backbone.hidden), error);
     if (!readout)
-        return fail_within(error, package->head_file);
+        return fail_within(error, "%s", package->head_file);
     if (package->head_tensors.count != 1)
         return fail(error, DECISOR_ERROR_MODEL, "%s: holds more than the one tensor, weight", package->head_file);
     if (!(prompt->readout = tensor_copy(readout, &package->arena, error)))

@@ -38,7 +38,7 @@ static bool int4_assemble(const Assembly *assembly, Text stem, const Tensor *lev
     size_t rows = levels->shape[0];
     size_t columns = levels->shape[1] * NIBBLES_IN_WORD;
     Coding coding = {.format = "compressed-tensors int4", .bits = 4, .zero = 8};
-    coding.group = declared_count(assembly->weights, "group_size");
+    coding.group = size_max(declared_count(assembly->weights, "group_size"), NIBBLES_IN_WORD);
     size_t groups = columns / coding.group;
     if (!groups_check(levels, columns, coding.group, error) || !shape_check(assembly, stem, rows, columns) ||
         !(coding.scales = part_require(stored, stem, ".weight_scale", NULL, rows, groups, error)))

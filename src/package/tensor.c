@@ -159,6 +159,8 @@ bool tensor_read(const Tensor *tensor, size_t first, size_t count, float *values
     }
     char chunk[16384];
     size_t width = element_bytes(tensor->type);
+    if (width == 0)
+        return fail(error, DECISOR_ERROR_MODEL, "%s: tensor %s does not hold floats", tensor->file_name, tensor->name);
     uint64_t start = (uint64_t)(tensor->data - tensor->file->data);
     for (size_t done = 0; done < count;) {
         size_t part = size_min(count - done, sizeof chunk / width);
