@@ -64,6 +64,8 @@ static bool quantized_make(const OnnxGraph *graph, const OnnxWeight *weight, Ten
         return false;
     if (onnx_input(node, ZEROS_INPUT + 1).length || onnx_input(node, ZEROS_INPUT + 2).length)
         return refuse(weight, "g_idx and bias inputs are not supported", error);
+    if (onnx_integer(node, "weight_prepacked", 0) != 0)
+        return refuse(weight, "weight_prepacked, a layout for GPUs, is not supported", error);
     if (gathers && (onnx_integer(node, "gather_axis", 0) != 0 || onnx_integer(node, "quantize_axis", 1) != 1 ||
                     weight->columns % 2 != 0))
         return refuse(weight, "gather_axis must be 0 and quantize_axis 1, over an even width", error);

@@ -25,7 +25,7 @@ from .runner import Runner
 _INPUTS = ["input_ids", "attention_mask", "answer_pos", "option_pos"]
 
 
-class _Head(nn.Module):
+class _Head(nn.Module):  # type: ignore[misc, unused-ignore]  # Any, where PyTorch is not installed
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.candidate_norm, self.query_norm = nn.LayerNorm(hidden), nn.LayerNorm(hidden)
@@ -40,7 +40,7 @@ class _Head(nn.Module):
         return bilinear + self.scalar(mixed).squeeze(-1)
 
 
-class _Decider(nn.Module):
+class _Decider(nn.Module):  # type: ignore[misc, unused-ignore]  # Any, where PyTorch is not installed
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.backbone = transformers.AutoModel.from_pretrained(
