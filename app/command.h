@@ -20,6 +20,9 @@ typedef enum {
     OPTION_REQUESTS,
     OPTION_RUNS,
     OPTION_FORCE,
+    OPTION_OUTPUT,
+    OPTION_METHOD,
+    OPTION_SAMPLES,
     OPTION_HOST,
     OPTION_PORT,
     OPTION_API_KEY,
@@ -83,7 +86,7 @@ typedef struct {
 } Command;
 
 extern const Command ask_command, tokens_command, serve_command, mcp_command, pull_command, list_command,
-    inspect_command, verify_command, bench_command;
+    inspect_command, verify_command, quantize_command, bench_command;
 
 /* `arguments->items` must have room for `count`. */
 bool arguments_parse(const Command *command, char **words, size_t count, Arguments *arguments, Error *error);

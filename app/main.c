@@ -10,8 +10,8 @@ static const Command *const commands[] = {&ask_command,
 #ifdef DECISOR_WITH_SERVER
                                           &serve_command,
 #endif
-                                          &mcp_command,    &pull_command,   &list_command, &inspect_command,
-                                          &verify_command, &tokens_command, &bench_command};
+                                          &mcp_command,    &pull_command,     &list_command,   &inspect_command,
+                                          &verify_command, &quantize_command, &tokens_command, &bench_command};
 
 static void overview_print(FILE *stream)
 {
