@@ -1,4 +1,4 @@
-"""A trained model against Transformers. Unlike the random packages, it has the outlier channels that q8 is built for."""
+"""A trained model against Transformers. Unlike random packages, it has the outlier channels that q8 is built for."""
 
 import os
 import statistics
