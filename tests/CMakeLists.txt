@@ -10,7 +10,7 @@ foreach(source IN LISTS unit_tests)
   add_executable(${name} "${source}")
   target_link_libraries(${name} PRIVATE decisor_core "${CMOCKA_LIBRARY}")
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900
+  set_tests_properties(${name} PROPERTIES TIMEOUT 400
                        ENVIRONMENT "DECISOR_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache;HF_HUB_OFFLINE=1")
 endforeach()
 

@@ -21,7 +21,8 @@ typedef struct {
 /* The rows are known to agree before `start`. */
 static size_t common_length(const TokenRow *left, const TokenRow *right, size_t start)
 {
-    size_t length = size_max(start, left->shared == right->shared ? left->shared_count : 0);
+    size_t known = left->shared == right->shared ? size_min(left->shared_count, right->shared_count) : 0;
+    size_t length = size_max(start, known);
     while (length < left->length && length < right->length && row_token(left, length) == row_token(right, length))
         length++;
     return length;
