@@ -20,7 +20,7 @@ for preset in "$@"; do
         # What reads outside input. The C tests have covered the arithmetic, which is slow here.
         scripts/pytest.sh tests/cli/test_bad_models.py tests/cli/test_contract.py tests/cli/test_media.py \
             tests/cli/test_formats.py tests/cli/test_pull.py tests/server/test_bad_bodies.py \
-            tests/server/test_media.py tests/server/test_mcp.py tests/server/test_refusals.py
+            tests/server/test_served_media.py tests/server/test_mcp.py tests/server/test_refusals.py
         ;;
     tsan)
         ctest --test-dir "$DECISOR_BUILD" --output-on-failure --no-tests=error --tests-regex 'api|pool'
