@@ -43,6 +43,9 @@ bool manifest_read(Package *package, const char *schema, Error *error);
 /* The manifest's hashes of the files that `selects` picks, as an object. */
 bool manifest_select(Package *package, bool (*selects)(const char *name), Json *hashes, Error *error);
 
+/* Decision 3.0 hashes its JSON with all but ASCII escaped. */
+bool manifest_hash_identity(const Json *inputs, bool is_ascii, Digest *digest, Error *error);
+
 /* Holds the manifest's model_sha256 to the hash of `inputs`, and takes it as the package's identity. */
 bool manifest_check_identity(Package *package, const Json *inputs, bool is_ascii, Error *error);
 bool manifest_expect_count(const Json *counts, const char *field, uint64_t found, Error *error);

@@ -64,16 +64,24 @@ static void ascii_make(Buffer *text)
     *text = ascii;
 }
 
-bool manifest_check_identity(Package *package, const Json *inputs, bool is_ascii, Error *error)
+bool manifest_hash_identity(const Json *inputs, bool is_ascii, Digest *digest, Error *error)
 {
     Buffer text = {0};
     json_write(&text, inputs, JSON_CANONICAL);
     if (is_ascii)
         ascii_make(&text);
-    const Json *identity = json_get(package->manifest, "identity");
-    bool ok = buffer_check(&text, error) &&
-              field_expect(identity, MANIFEST_NAME, "model_sha256", sha256_of(text.data, text.length).hex, error);
+    bool ok = buffer_check(&text, error);
+    *digest = sha256_of(buffer_text(&text).data, text.length);
     buffer_free(&text);
+    return ok;
+}
+
+bool manifest_check_identity(Package *package, const Json *inputs, bool is_ascii, Error *error)
+{
+    Digest digest;
+    const Json *identity = json_get(package->manifest, "identity");
+    bool ok = manifest_hash_identity(inputs, is_ascii, &digest, error) &&
+              field_expect(identity, MANIFEST_NAME, "model_sha256", digest.hex, error);
     package->identity = json_string(json_get(identity, "model_sha256"));
     return ok;
 }

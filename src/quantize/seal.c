@@ -1,6 +1,5 @@
 /* The new package's manifest: the source's, with the new name, files and identity. Parameter counts are logical, and
  * stay. Files keep their names, so the source's identity says which of them count toward the new one. */
-#include "base/utf8.h"
 #include "package/layout.h"
 #include "quantize/documents.h"
 #include "quantize/json_edit.h"
@@ -37,29 +36,6 @@ bool seal_rewrites(const Package *source, const char *name)
     return false;
 }
 
-/* Decision 3.0 hashes its JSON with all but ASCII escaped. */
-static bool inputs_hash(const Json *inputs, bool is_ascii, Digest *digest, Error *error)
-{
-    Buffer plain = {0};
-    Buffer text = {0};
-    json_write(&plain, inputs, JSON_CANONICAL);
-    for (size_t at = 0, length = 0; at < plain.length && !plain.failed; at += length) {
-        uint32_t c = 0;
-        length = utf8_decode(plain.data + at, plain.length - at, &c);
-        if (!is_ascii || c < 0x7F)
-            buffer_append(&text, plain.data + at, length);
-        else if (c > 0xFFFF)
-            buffer_printf(&text, "\\u%04x\\u%04x", 0xD800 + ((c - 0x10000) >> 10), 0xDC00 + (c & 0x3FF));
-        else
-            buffer_printf(&text, "\\u%04x", c);
-    }
-    bool ok = buffer_check(&plain, error) && buffer_check(&text, error);
-    *digest = sha256_of(buffer_text(&text).data, text.length);
-    buffer_free(&plain);
-    buffer_free(&text);
-    return ok;
-}
-
 static bool identity_make(Documents *documents, Json *identity, Error *error)
 {
     const Package *source = &documents->source->package;
@@ -78,7 +54,7 @@ static bool identity_make(Documents *documents, Json *identity, Error *error)
         inputs = json_with(arena, &inputs, "files", files);
     }
     Digest digest;
-    if (!inputs_hash(&inputs, source->kind == PACKAGE_DECISION3, &digest, error))
+    if (!manifest_hash_identity(&inputs, source->kind == PACKAGE_DECISION3, &digest, error))
         return false;
     *identity = json_with(arena, former, identity_files_field(source), files);
     *identity = json_with(arena, identity, "model_sha256", json_of_string(arena, digest.hex));

@@ -1,5 +1,5 @@
 /* Target sizes, frame sampling and resampling, against values from Transformers' processors and PyTorch's resize.
- * The decoders are held to Pillow and OpenCV in conformance/test_media.py. */
+ * The decoders are held to Pillow and OpenCV in conformance/test_decoders.py. */
 #include <stdio.h>
 
 #include "base/base64.h"

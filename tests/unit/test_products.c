@@ -213,7 +213,7 @@ static void grouped_product_check(size_t tokens, size_t group, size_t bits, Fill
                           .float_width = groups + tokens % 5,
                           .float_weights = floats(stride * PANEL, 1 / (float)stride),
                           .levels = levels,
-                          .next_levels = levels,
+                          .next = levels,
                           .weight_scales = floats(groups * PANEL, 2 / (float)(1 << bits)),
                           .biases = floats(3 * PANEL, 1),
                           .bias_starts = starts,

@@ -43,12 +43,11 @@ typedef struct {
 
 typedef struct {
     int8_t *weights; /* [panels][projection_panel_bytes()] */
-    float *scales;   /* [panels][groups][PANEL] */
+    float *scales;   /* without groups: [panels][PANEL] */
     float *biases;   /* [panels][ROLE_COUNT][PANEL]: the exact product with each role's centre */
     float *centres;  /* [ROLE_COUNT][width] */
     float *balance;  /* [width] */
     int32_t *sums;   /* without groups: [panels][PANEL] */
-    float *offsets;  /* with groups: as the scales */
     Outliers *outliers;
 } Packed;
 
@@ -78,12 +77,25 @@ typedef struct {
 
 static inline size_t projection_groups(const Projection *projection)
 {
-    return projection->form.group ? divide_up(projection->width, projection->form.group) : 1;
+    return projection->form.group ? divide_up(projection->width, projection->form.group) : 0;
 }
 
 static inline size_t projection_panel_bytes(const Projection *projection)
 {
-    return PANEL * projection->width * projection->form.bits / 8;
+    return PANEL * (projection->width * projection->form.bits / 8 + 2 * projection_groups(projection) * sizeof(float));
+}
+
+/* A panel with groups is one stretch of memory, so that it is prefetched as one. */
+typedef struct {
+    float *scales, *offsets; /* [groups][PANEL] */
+    uint8_t *levels;
+} GroupedPanel;
+
+static inline GroupedPanel grouped_panel(const Projection *projection, size_t panel)
+{
+    float *scales = (void *)(projection->packed.weights + panel * projection_panel_bytes(projection));
+    size_t count = projection_groups(projection) * PANEL;
+    return (GroupedPanel){scales, scales + count, (uint8_t *)(scales + 2 * count)};
 }
 
 /* An FP32 channel costs as much as four integer ones, so this many add a sixteenth. */

@@ -49,8 +49,8 @@ void grouped_product_task(void *context, size_t item, size_t thread)
     const Workspace *workspace = &cpu->workspaces[thread];
     size_t panel = job->first_panel + item;
     size_t groups = projection_groups(projection);
-    const uint8_t *levels = (const uint8_t *)packed->weights;
-    const float *offsets = packed->offsets + panel * groups * PANEL;
+    GroupedPanel weights = grouped_panel(projection, panel);
+    size_t outliers = packed->outliers->count;
     GroupedProduct product = {.tokens = job->batch.count,
                               .width = projection->width,
                               .group = projection->form.group,
@@ -59,19 +59,20 @@ void grouped_product_task(void *context, size_t item, size_t thread)
                               .input_scales = cpu->group_scales.data,
                               .float_inputs = cpu->float_inputs.data,
                               .stride = cpu->float_inputs.stride,
-                              .float_width = groups + packed->outliers->count,
-                              .float_weights = workspace->panel,
-                              .levels = levels + panel * projection_panel_bytes(projection),
-                              .next_levels =
-                                  levels + size_min(panel + 1, job->end_panel - 1) * projection_panel_bytes(projection),
-                              .weight_scales = packed->scales + panel * groups * PANEL,
+                              .float_width = groups + outliers,
+                              .float_weights = outliers > 0 ? workspace->panel : weights.offsets,
+                              .levels = weights.levels,
+                              .weight_scales = weights.scales,
+                              .next = grouped_panel(projection, size_min(panel + 1, job->end_panel - 1)).scales,
+                              .next_bytes = projection_panel_bytes(projection),
                               .biases = packed->biases + panel * PANEL * ROLE_COUNT,
                               .bias_starts = cpu->bias_starts,
                               .scratch = workspace->levels,
                               .outlet = outlet_of(job, panel, 0)};
-    memcpy(workspace->panel, offsets, groups * PANEL * sizeof *offsets);
-    for (size_t i = 0; i < packed->outliers->count; i++)
-        column_widen(&product, offsets, level_flip(&cpu->kernels, product.bits), packed->outliers->channels[i],
+    if (outliers > 0)
+        memcpy(workspace->panel, weights.offsets, groups * PANEL * sizeof(float));
+    for (size_t i = 0; i < outliers; i++)
+        column_widen(&product, weights.offsets, level_flip(&cpu->kernels, product.bits), packed->outliers->channels[i],
                      workspace->panel + (groups + i) * PANEL);
     cpu->kernels.grouped_product(&product);
 }

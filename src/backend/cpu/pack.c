@@ -72,10 +72,8 @@ static size_t packed_lay_out(const Cpu *cpu, char *base)
         Packed packed;
         packed.centres = layout_array(&layout, float, projection->width *ROLE_COUNT);
         packed.balance = layout_array(&layout, float, projection->width);
-        size_t scales = outputs * projection_groups(projection);
         packed.outliers = layout_add(&layout, 1 + projection_outlier_room(projection), sizeof(uint32_t));
-        packed.scales = layout_array(&layout, float, scales);
-        packed.offsets = layout_array(&layout, float, projection->form.group ? scales : 0);
+        packed.scales = layout_array(&layout, float, projection->form.group ? 0 : outputs);
         packed.sums = layout_array(&layout, int32_t, projection->form.group ? 0 : outputs);
         packed.biases = layout_array(&layout, float, outputs *ROLE_COUNT);
         packed.weights = layout_array(&layout, int8_t, projection->panels * projection_panel_bytes(projection));

@@ -104,7 +104,7 @@ static Grid group_round(const float *values, size_t count, size_t bits, uint8_t 
 static void levels_store(const Projection *projection, size_t output, const uint8_t *levels, uint8_t flip)
 {
     size_t bits = projection->form.bits;
-    uint8_t *panel = (uint8_t *)projection->packed.weights + output / PANEL * projection_panel_bytes(projection);
+    uint8_t *panel = grouped_panel(projection, output / PANEL).levels;
     for (size_t i = 0; i < projection->width; i += 32 / bits) {
         uint32_t quads[2] = {0};
         memcpy(quads, levels + i, 32 / bits);
@@ -132,7 +132,8 @@ void groups_pack(const Cpu *cpu, const Projection *projection, size_t output, co
 
     uint8_t flip = level_flip(&cpu->kernels, form.bits);
     float gain = form.is_rotated ? (float)projection->block : 1; /* H H' is the block size, not 1 */
-    size_t index = output / PANEL * projection_groups(projection) * PANEL + output % PANEL;
+    GroupedPanel panel = grouped_panel(projection, output / PANEL);
+    size_t index = output % PANEL;
     for (size_t start = 0; start < projection->width; start += form.group, index += PANEL) {
         Grid grid = {0};
         if (!is_published)
@@ -140,8 +141,8 @@ void groups_pack(const Cpu *cpu, const Projection *projection, size_t output, co
                 group_round(values + start, size_min(form.group, projection->width - start), form.bits, levels + start);
         else if (start < projection->inputs)
             coding_line(source.matrix, source.row, start, &grid.scale, &grid.offset);
-        projection->packed.scales[index] = grid.scale / gain;
-        projection->packed.offsets[index] = (grid.offset + (float)flip * grid.scale) / gain;
+        panel.scales[index] = grid.scale / gain;
+        panel.offsets[index] = (grid.offset + (float)flip * grid.scale) / gain;
     }
     levels_store(projection, output, levels, flip);
 }

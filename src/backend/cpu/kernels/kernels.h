@@ -80,7 +80,8 @@ typedef struct {
     size_t float_width;
     const float *float_weights; /* [float_width][PANEL] */
     const uint8_t *levels;
-    const uint8_t *next_levels; /* for prefetching; never NULL */
+    const void *next; /* the panel that is likely to come next, for prefetching; never NULL */
+    size_t next_bytes;
     const float *weight_scales; /* [groups][PANEL] */
     const float *biases;
     const uint32_t *bias_starts; /* [tokens] */

@@ -22,7 +22,7 @@ static const uint8_t *nibbles_spread(const uint8_t *restrict nibbles, uint8_t *r
 static void grouped_product(const GroupedProduct *job)
 {
     const uint8_t *levels = job->bits == 4 ? nibbles_spread(job->levels, job->scratch, job->width) : job->levels;
-    Lookahead lookahead = lookahead_over(job->next_levels, PANEL * job->width * job->bits / 8,
+    Lookahead lookahead = lookahead_over(job->next, job->next_bytes,
                                          divide_up(job->tokens, GROUPED_TOKENS) * divide_up(job->width, job->group));
     for (size_t first = 0; first < job->tokens; first += GROUPED_TOKENS) {
         size_t tokens = size_min(GROUPED_TOKENS, job->tokens - first);
