@@ -5,16 +5,26 @@
 #define IMAGE_PAD "<|image_pad|>"
 #define VIDEO_PAD "<|video_pad|>"
 
+/* The reference finds media by config.json's ids, and we do by the tokenizer's, so the two must agree. */
+static bool marker_find(Family *family, const char *text, const char *field, uint32_t *id, Error *error)
+{
+    if (!family_find_token(family, text, id, error))
+        return false;
+    family->reads_media &= *id != NO_TOKEN;
+    const Json *declared = json_get(family->package->config, field);
+    uint64_t number = 0;
+    return *id == NO_TOKEN || json_is_missing(declared) || (json_to_uint64(declared, &number) && number == *id) ||
+           fail(error, DECISOR_ERROR_MODEL, "config.json: %s must be %u, the tokenizer's id of %s", field, *id, text);
+}
+
 bool media_prompt_open(Family *family, Error *error)
 {
-    uint32_t start = NO_TOKEN;
-    uint32_t end = NO_TOKEN;
-    bool ok = family_find_token(family, START, &start, error) && family_find_token(family, END, &end, error) &&
-              family_find_token(family, IMAGE_PAD, &family->image_pad, error) &&
-              family_find_token(family, VIDEO_PAD, &family->video_pad, error);
-    family->reads_media =
-        ok && start != NO_TOKEN && end != NO_TOKEN && family->image_pad != NO_TOKEN && family->video_pad != NO_TOKEN;
-    return ok;
+    uint32_t id = NO_TOKEN;
+    family->reads_media = true;
+    return marker_find(family, START, "vision_start_token_id", &id, error) &&
+           marker_find(family, END, "vision_end_token_id", &id, error) &&
+           marker_find(family, IMAGE_PAD, "image_token_id", &family->image_pad, error) &&
+           marker_find(family, VIDEO_PAD, "video_token_id", &family->video_pad, error);
 }
 
 /* As "%.1f" prints it, but with a point whatever the host program's locale. */

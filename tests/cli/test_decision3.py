@@ -160,7 +160,10 @@ DAMAGE = [
     member("deepstack_visual_indexes", "config.json", "vision_config", [1]),
     member("patch_size", "config.json", "vision_config", 14),
     member("layer_types", "config.json", "text_config", ["full_attention"]),
-    ("image_token_id", lambda model: model.set_fields("config.json", {"image_token_id": 5})),
+    *(
+        (field, lambda model, field=field: model.set_fields("config.json", {field: 5}))
+        for field in ("image_token_id", "video_token_id", "vision_start_token_id", "vision_end_token_id")
+    ),
     ("image_mean", lambda model: model.set_fields("preprocessor_config.json", {"image_mean": [0.4, 0.5, 0.5]})),
     ("merger.norm.bias", lambda model: remove_tensor(model, "merger.norm.bias")),
     (READOUT, reshape_readout),
