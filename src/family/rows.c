@@ -120,7 +120,8 @@ static bool row_encode(const Encoder *encoder, Question *question, Row *row, Err
         length_refuse(encoder, question, length, "tokens", shared_count > ids.count);
     } else if (ok && encoder->prompts->unit_count > 0 &&
                (encoder->has_literal_pad || media_prompt_count_pads(family, &ids) > 0)) {
-        question_refuse(request, question, (Fault){.code = "invalid_question", .reason = "question_malformed"},
+        question_refuse(request, question,
+                        (Fault){.code = "invalid_question", .reason = "question_malformed", .kind = "value_error"},
                         "the state or question contains a literal image or video placeholder token");
     } else if (ok) {
         for (size_t i = 0; i < read_at.count; i++)

@@ -22,7 +22,8 @@ static void openai_refusal_write(Buffer *output, const Refusal *refusal)
     json_add_string(output, "message", refusal->message);
     json_add_string(output, "type", refusal->status >= 500 ? "server_error" : "invalid_request_error");
     json_add_string(output, "param", refusal->question.data ? "questions" : refusal->field);
-    json_add_string(output, "code", refusal->question_error ? refusal->question_error : refusal->code);
+    const char *code = refusal->reason ? refusal->reason : refusal->code;
+    json_add_string(output, "code", refusal->question_error ? refusal->question_error : code);
     buffer_append_string(output, "}}");
 }
 

@@ -16,7 +16,7 @@ CLIENT = """
 int main(int count, char **words)
 {
     decisor_model *model = NULL;
-    decisor_request request = {sizeof request, words[count - 1], strlen(words[count - 1])};
+    decisor_request request = {.size = sizeof request, .json = words[count - 1], .json_bytes = strlen(words[count - 1])};
     char *response = NULL;
     if (decisor_open(words[1], NULL, &model, NULL) || decisor_ask(model, &request, &response, NULL))
         return 1;

@@ -122,7 +122,7 @@ def test_bad_media_is_refused_with_its_index_and_cause(server, path, name):
 
 
 def test_bad_media_names_its_entry_and_asset(server):
-    bad = asking(state="a b", assets={"a": IMAGE, "b": IMAGE | {"data_base64": base64_of(PNG[:-40])}})
+    bad = asking(state="<a> <b>", assets={"<a>": IMAGE, "<b>": IMAGE | {"data_base64": base64_of(PNG[:-40])}})
     reply = server.post({"requests": {"good": BOTH, "bad": bad}}, BATCH)
     refused_as_bad(reply, "image_malformed", state="bad", says="assets[1]: ")
 
