@@ -52,7 +52,7 @@ typedef struct {
     size_t width, height;     /* multiples of 32 */
     const uint8_t *frames[2]; /* [height][width][RGB] */
     float *rows;              /* the result: [width * height / 1024][hidden] */
-} Picture;
+} TowerPicture;
 
 /* All that later tokens need of a row's first `length` tokens, at one precision. The memory belongs to the caller, is
  * aligned to 64 bytes, starts zeroed, and has the size that prefix_bytes() gives. It holds no pointers. */
@@ -89,8 +89,8 @@ typedef struct Plan {
     size_t longest_row;
     size_t read_count;
 
-    const Place *places;     /* one per token; NULL when no row has media */
-    const Picture *pictures; /* that the pass computes first */
+    const Place *places;          /* one per token; NULL when no row has media */
+    const TowerPicture *pictures; /* that the pass computes first */
     size_t picture_count;
 
     /* Optional: the same rows, sharing open tokens too, for the backend's `causal_layers`.

@@ -5,7 +5,7 @@
 #include "engine/model.h"
 
 typedef struct JobPicture {
-    Picture picture;
+    TowerPicture picture;
     Digest digest;
     size_t tokens;
     bool is_known;  /* its rows are filled */

@@ -149,7 +149,7 @@ static size_t picture_bytes(const Round *round, const JobPicture *picture)
 static bool pictures_list(Round *round, Error *error)
 {
     const RoundRow *rows = rows_of(round);
-    Picture *pictures = arena_array(&round->arena, Picture, rows[0].job->media.picture_count);
+    TowerPicture *pictures = arena_array(&round->arena, TowerPicture, rows[0].job->media.picture_count);
     if (!pictures)
         return fail_memory(error);
     round->plan.pictures = pictures;

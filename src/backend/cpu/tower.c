@@ -8,7 +8,7 @@
 typedef enum { STAGE_EMBED, STAGE_LAYERS, STAGE_MERGE } Stage;
 
 typedef struct TowerPass {
-    const Picture *pictures;
+    const TowerPicture *pictures;
     size_t picture_count;
     size_t index; /* of the current picture */
     Stage stage;
@@ -19,7 +19,7 @@ typedef struct TowerPass {
     Token tokens[];
 } TowerPass;
 
-static size_t patches_in(const Picture *picture)
+static size_t patches_in(const TowerPicture *picture)
 {
     return picture->width / PATCH_SIDE * (picture->height / PATCH_SIDE);
 }
@@ -60,7 +60,7 @@ void tower_pass_end(TowerPass *tower)
     free(tower);
 }
 
-static void pixels_read(float *values, const Picture *picture, size_t row, size_t column)
+static void pixels_read(float *values, const TowerPicture *picture, size_t row, size_t column)
 {
     for (size_t channel = 0; channel < 3; channel++) {
         for (size_t frame = 0; frame < 2; frame++) {
@@ -104,7 +104,7 @@ static void patch_task(void *context, size_t item, size_t thread)
     const TowerPass *tower = context;
     const Pass *pass = tower->pass;
     const Backbone *backbone = pass->cpu->backbone;
-    const Picture *picture = &tower->pictures[tower->index];
+    const TowerPicture *picture = &tower->pictures[tower->index];
     size_t patch = tower->first + item;
     size_t columns = picture->width / PATCH_SIDE;
     size_t row = patch / (2 * columns) * 2 + patch / 2 % 2;
