@@ -78,10 +78,12 @@ static bool shared_encode(Encoder *encoder, const Media *media, Error *error)
 /* A value takes at least this many bytes in a prompt. */
 static size_t content_bytes(const Json *value)
 {
-    size_t bytes = value && value->kind != JSON_FLOAT ? value->count : 0;
-    for (size_t i = 0; json_is(value, JSON_ARRAY) && i < value->count; i++)
+    if (!value || value->kind == JSON_FLOAT)
+        return 0;
+    size_t bytes = value->count;
+    for (size_t i = 0; value->kind == JSON_ARRAY && i < value->count; i++)
         bytes += content_bytes(&value->items[i]);
-    for (size_t i = 0; json_is(value, JSON_OBJECT) && i < value->count; i++)
+    for (size_t i = 0; value->kind == JSON_OBJECT && i < value->count; i++)
         bytes += value->members[i].key.length + content_bytes(&value->members[i].value);
     return bytes;
 }

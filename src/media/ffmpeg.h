@@ -18,7 +18,7 @@
 #define FFMPEG_HAS_CODED_SIDE_DATA (LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100))
 
 /* The types come from the headers, so they follow the version that we are built against. */
-#define FFMPEG_FUNCTION(name) __typeof__(name) *(name)
+#define FFMPEG_FUNCTION(name) __typeof__ (&(name))(name)
 
 typedef struct {
     FFMPEG_FUNCTION(av_dict_free);

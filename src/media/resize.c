@@ -62,7 +62,7 @@ static bool filter_make(Filter *filter, size_t inputs, size_t outputs, Arena *ar
 
 static inline uint8_t sum_round(int32_t sum, int precision)
 {
-    int32_t level = (sum + (1 << (precision - 1))) >> precision;
+    int32_t level = (sum + (1 << precision >> 1)) >> precision;
     return (uint8_t)(level < 0 ? 0 : level > 255 ? 255 : level);
 }
 

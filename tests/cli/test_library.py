@@ -16,7 +16,8 @@ CLIENT = """
 int main(int count, char **words)
 {
     decisor_model *model = NULL;
-    decisor_request request = {.size = sizeof request, .json = words[count - 1], .json_bytes = strlen(words[count - 1])};
+    const char *json = words[count - 1];
+    decisor_request request = {.size = sizeof request, .json = json, .json_bytes = strlen(json)};
     char *response = NULL;
     if (decisor_open(words[1], NULL, &model, NULL) || decisor_ask(model, &request, &response, NULL))
         return 1;

@@ -9,7 +9,8 @@ static void rows_answer_evenly(const Job *job, size_t vocabulary)
         for (size_t i = 0; i < row->tokens.length; i++)
             require(token_id(row_token(&row->tokens, i)) < vocabulary, "ids have embeddings");
         require(token_role(row_token(&row->tokens, row->tokens.length - 1)) == ROLE_ROW_END, "a row's end is read");
-        require(answer_softmax(row->question->probabilities, row->question->option_count, 1), "zeros are finite");
+        const Question *question = row->row->question;
+        require(answer_softmax(question->probabilities, question->option_count, 1), "zeros are finite");
     }
 }
 

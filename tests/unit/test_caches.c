@@ -227,7 +227,7 @@ TEST(pictures_and_states_are_computed_once)
     assert_int_equal(twice.pictures, 1);
     Work again = work_for(model, &caches, ASKING(IMAGES(RED_IMAGE "," RED_IMAGE), "A lamp.", "Big?"));
     assert_int_equal(again.pictures, 0);
-    assert_true(again.tokens + 2 * 64 < twice.tokens);
+    assert_true(again.tokens + 2 * (size_t)64 < twice.tokens);
     assert_int_equal(work_for(model, &caches, ASKING(IMAGES(BLUE_IMAGE "," RED_IMAGE), "A rug.", "Red?")).pictures, 1);
     prefix_cache_clear(&caches.prefixes);
     memo_free(&caches.answers);

@@ -197,7 +197,7 @@ TEST(quantizes_to_the_scalar_bytes)
         assert_memory_equal(turned, work, (width + 1) * sizeof *work);
         int largest = 0;
         for (size_t i = 0; i < width; i++) {
-            int step = (int8_t)(found[i / CHUNK * STRIDE + i % CHUNK] ^ rotation.flip);
+            int8_t step = (int8_t)(found[i / CHUNK * STRIDE + i % CHUNK] ^ rotation.flip);
             largest = abs(step) > largest ? abs(step) : largest;
             if (i % 7 == 0)
                 assert_near(step, rotated(&rotation, values, i) / scale, 0.501);
@@ -275,7 +275,7 @@ static void position_store(Attention *a, size_t position)
 static void attention_start(Attention *a, const AttentionKernels *kernels, size_t count, size_t first, float magnitude)
 {
     size_t width = HEAD_STEP * (1 + count % 3);
-    size_t head_bytes = 2 * PAGE_KEYS * width * kernels->element_bytes;
+    size_t head_bytes = 2 * width * PAGE_KEYS * kernels->element_bytes;
     *a = (Attention){kernels, short_floats(POSITIONS * width, 1), short_floats(POSITIONS * width, 1), .visible = {0}};
     a->job = (AttendJob){count,
                          width,

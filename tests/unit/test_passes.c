@@ -95,7 +95,7 @@ static void interleaving_check(Bench *bench)
     tree[3] = row_make(bench, 70, &tree[2], 66);
     tree[4] = row_make(bench, 270, &tree[0], 255);
     PlanRow other = row_make(bench, 40, NULL, 0);
-    PlanRow dropped = row_make(bench, 2 * LENGTH, NULL, 0);
+    PlanRow dropped = row_make(bench, 2 * (size_t)LENGTH, NULL, 0);
 
     Running *first = pass_start(bench, tree, COUNT_OF(tree));
     pass_advance(bench, first);

@@ -114,8 +114,8 @@ static void integer_product_check(size_t tokens, size_t width, Fill input_fill, 
                             weights,
                             ones,
                             sums,
-                            floats(3 * PANEL, 0),
-                            arena_array(&arena, int32_t, BLOCK_TOKENS * PANEL),
+                            floats(3 * (size_t)PANEL, 0),
+                            arena_array(&arena, int32_t, (size_t)BLOCK_TOKENS * PANEL),
                             {EDGE_STORE, floats(tokens * PANEL, 1), PANEL}};
     level.integer_product(&exact);
 
@@ -123,7 +123,7 @@ static void integer_product_check(size_t tokens, size_t width, Fill input_fill, 
     IntegerProduct scaled = exact;
     scaled.input_scales = floats(tokens, 1 / (127 * (float)width));
     scaled.weight_scales = floats(PANEL, 1.0F / 64);
-    scaled.biases = floats(3 * PANEL, 1);
+    scaled.biases = floats(3 * (size_t)PANEL, 1);
     scaled.outlet = (Outlet){(Edge)(tokens % 4), copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE};
     level.integer_product(&scaled);
     assert_true(scaled.outlet.data[tokens * OUTLET_STRIDE] == guard);
@@ -215,7 +215,7 @@ static void grouped_product_check(size_t tokens, size_t group, size_t bits, Fill
                           .levels = levels,
                           .next = levels,
                           .weight_scales = floats(groups * PANEL, 2 / (float)(1 << bits)),
-                          .biases = floats(3 * PANEL, 1),
+                          .biases = floats(3 * (size_t)PANEL, 1),
                           .bias_starts = starts,
                           .scratch = arena_array(&arena, uint8_t, PANEL * width),
                           .outlet = {(Edge)(tokens % 4), copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE}};

@@ -270,9 +270,9 @@ size_t attention_page_bytes(const Cpu *cpu, const AttentionKernels *attention);
 size_t delta_head_floats(const DeltaShape *shape);
 
 /* tower.c: the pictures of a plan. A step returns the share that is done, as a pass's does. */
-struct TowerPass *tower_pass_begin(Cpu *tower, const Plan *plan, Mode mode, Error *error);
-double tower_pass_step(struct TowerPass *pass);
-void tower_pass_end(struct TowerPass *pass);
+struct TowerPass *tower_pass_begin(Cpu *cpu, const Plan *plan, Mode mode, Error *error);
+double tower_pass_step(struct TowerPass *tower);
+void tower_pass_end(struct TowerPass *tower);
 
 /* pass.c: a pass without its embeddings, and one step of its layers, which returns true after the last. */
 Pass *pass_create(Cpu *cpu, const Plan *plan, Mode mode, bool has_places, Error *error);

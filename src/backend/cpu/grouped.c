@@ -48,7 +48,7 @@ void grouped_product_task(void *context, size_t item, size_t thread)
     const Packed *packed = &projection->packed;
     const Workspace *workspace = &cpu->workspaces[thread];
     size_t panel = job->first_panel + item;
-    size_t groups = projection_groups(projection);
+    size_t groups = divide_up(projection->width, projection->form.group);
     GroupedPanel weights = grouped_panel(projection, panel);
     size_t outliers = packed->outliers->count;
     GroupedProduct product = {.tokens = job->batch.count,
