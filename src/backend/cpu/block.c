@@ -5,10 +5,19 @@
  * rest. */
 #include "backend/cpu/cpu.h"
 
-/* Blocks are of one size, since a short last one would read all of a layer's weights for little work. */
-static size_t even_block(size_t tokens)
+enum { LONG_ROW_TOKENS = 4096 };
+
+static bool layer_attends(const Pass *pass)
 {
-    return round_up(divide_up(tokens, divide_up(tokens, BLOCK_TOKENS)), 2 * (size_t)TILE_TOKENS);
+    return pass->cpu->layers[pass->at.layer].weights->mixer == MIXER_ATTENTION;
+}
+
+/* Blocks are of one size, since a short last one would read all of a layer's weights for little work. Attention over a
+ * long row makes a step slow, and other passes wait for its end, so there they are smaller. */
+static size_t even_block(const Pass *pass, size_t tokens)
+{
+    size_t most = layer_attends(pass) && pass->plan->longest_row > LONG_ROW_TOKENS ? BLOCK_TOKENS / 2 : BLOCK_TOKENS;
+    return round_up(divide_up(tokens, divide_up(tokens, most)), 2 * (size_t)TILE_TOKENS);
 }
 
 static size_t block_end(Pass *pass)
@@ -16,8 +25,8 @@ static size_t block_end(Pass *pass)
     const Plan *plan = pass->plan;
     Cursor *at = &pass->at;
     if (at->sweep == SWEEP_WHOLE) {
-        size_t end = size_min(at->token + even_block(plan->token_count - at->token), plan->token_count);
-        if (pass->cpu->layers[at->layer].weights->mixer != MIXER_ATTENTION)
+        size_t end = size_min(at->token + even_block(pass, plan->token_count - at->token), plan->token_count);
+        if (!layer_attends(pass))
             return end;
         size_t earlier = end;
         while (earlier > at->token && plan->tokens[earlier - 1] & TOKEN_OPEN)
@@ -32,7 +41,7 @@ static size_t block_end(Pass *pass)
         at->stretch_first = at->token;
         at->stretch_end = end;
     }
-    return size_min(at->token + even_block(at->stretch_end - at->token), at->stretch_end);
+    return size_min(at->token + even_block(pass, at->stretch_end - at->token), at->stretch_end);
 }
 
 static void pieces_take(Pass *pass, Block *block, size_t end)
