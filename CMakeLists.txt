@@ -26,15 +26,22 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 set(kernels "${PROJECT_SOURCE_DIR}/src/backend/cpu/kernels")
+# Only these files are built for more than the baseline; choose.c decides at run time which of them may run.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  # Only these files are built for more than the baseline; choose.c decides at run time which of them may run.
   set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma)
   set_property(SOURCE "${kernels}/avx2.c" PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
+  set_property(SOURCE "${kernels}/avxvnni.c" PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mavxvnni)
   set_property(SOURCE "${kernels}/avx512.c" PROPERTY COMPILE_OPTIONS ${avx512})
   set_property(SOURCE "${kernels}/amx.c" "${kernels}/amx_attention.c"
                PROPERTY COMPILE_OPTIONS ${avx512} -mavx512bf16 -mamx-tile -mamx-int8 -mamx-bf16)
 else()
   list(FILTER core_sources EXCLUDE REGEX "/kernels/(avx|amx)[^/]*$")
+endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set_property(SOURCE "${kernels}/neon_dotprod.c" PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+  set_property(SOURCE "${kernels}/neon_i8mm.c" PROPERTY COMPILE_OPTIONS -march=armv8.2-a+i8mm)
+else()
+  list(FILTER core_sources EXCLUDE REGEX "/kernels/neon[^/]*$")
 endif()
 
 add_library(decisor_core OBJECT ${core_sources})

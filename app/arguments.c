@@ -4,6 +4,12 @@
 
 #include "command.h"
 
+#ifdef __aarch64__
+#define ISA_NAMES "scalar, neon, dotprod or i8mm"
+#else
+#define ISA_NAMES "scalar, avx2, avxvnni, avx512 or amx"
+#endif
+
 const OptionSpec option_specs[OPTION_COUNT] = {
     [OPTION_STATE] = {"state", 0, "TEXT|@FILE|-", "what the questions are about"},
     [OPTION_NOUL] = {"noul", 0, "ID=QUESTION", "add a yes-or-no question"},
@@ -39,7 +45,7 @@ const OptionSpec option_specs[OPTION_COUNT] = {
     [OPTION_MAX_PIXELS] = {"max-pixels", 0, "N", "read images (1638400) and frames (200704) smaller, for speed"},
     [OPTION_UPRIGHT] = {"upright", 0, NULL, "turn photos as their EXIF orientation says"},
     [OPTION_THREADS] = {"threads", 0, "N", "default: the cores that affinity and cgroup allow"},
-    [OPTION_ISA] = {"isa", 0, "NAME", "scalar, avx2, avx512 or amx; default: the CPU's best"},
+    [OPTION_ISA] = {"isa", 0, "NAME", ISA_NAMES "; default: the best"},
     [OPTION_DEVICE] = {"device", 0, "NAME", "cpu"},
     [OPTION_NO_SHARE] = {"no-share", 0, NULL, "compute each question's row alone, for measuring"},
     [OPTION_CACHE_MB] = {"cache-mb", 0, "N", "memory kept across requests (1024 for serve and mcp, else 0)"},

@@ -62,7 +62,7 @@ enum {
 typedef struct decisor_options {
     size_t size;           /* sizeof(decisor_options), so that later releases can add fields */
     const char *precision; /* "auto" (default), "f32", "q8" or "q4"; a package's own integers are never rounded again */
-    const char *isa;       /* "scalar", "avx2", "avx512" or "amx"; default: the best that the CPU has */
+    const char *isa;       /* a name from docs/cli.md, such as "avx2"; default: the best that the CPU has */
     const char *confidence; /* "typesafe" (default) or "entropy" */
     uint32_t threads;       /* default: the cores that affinity and cgroup allow */
     uint32_t flags;         /* the DECISOR_ flags above, combined with | */

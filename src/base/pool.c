@@ -42,6 +42,8 @@ static bool spin(unsigned *spins)
 {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
 #endif
     if (++*spins % SPINS_PER_YIELD != 0)
         return false;

@@ -46,14 +46,7 @@ static void integer_tile(const int8_t *inputs, const int8_t *weights, size_t wid
 
 static void integer_product(const IntegerProduct *job)
 {
-    size_t width = job->width;
-    Lookahead lookahead = lookahead_start(job, 2 * divide_up(job->tokens, TOKENS) * (width / CHUNK));
-    for (size_t half = 0; half < PANEL; half += PANEL / 2)
-        for (size_t first = 0; first < job->tokens; first += TOKENS)
-            integer_tile(job->inputs + activation_offset(first, width), job->weights + half * width, width, &lookahead,
-                         job->scratch + first * PANEL + half);
-    for (size_t t = 0; t < job->tokens; t++)
-        sums_write(job, t, job->scratch + t * PANEL);
+    integer_product_in_halves(job, TOKENS, integer_tile);
 }
 
 /* The sums of `count` inputs, at most NIBBLE_STRETCH, for half a panel. */
@@ -95,9 +88,7 @@ ALWAYS_INLINE void group_multiply(const GroupedProduct *job, const uint8_t *leve
     for (size_t n = 0; n < 2 * (size_t)TOKENS; n++) {
         size_t t = n / 2;
         size_t j = 2 * half + n % 2;
-        Vector product =
-            (Vector)_mm256_cvtepi32_ps(whole[t][n % 2]) * vector_load(job->weight_scales + g * PANEL + j * LANES);
-        totals[t][j] = vector_fma(product, vector_of(job->input_scales[(first + t) * job->stride + g]), totals[t][j]);
+        totals[t][j] = group_add(job, first + t, g, j, _mm256_cvtepi32_ps(whole[t][n % 2]), totals[t][j]);
     }
 }
 

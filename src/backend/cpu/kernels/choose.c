@@ -1,58 +1,48 @@
 /* Finds out at run time which kernels this CPU and its operating system can run. */
+#include "backend/cpu/kernels/features.h"
 #include "backend/cpu/kernels/kernels.h"
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#ifdef __linux__
-#include <sys/syscall.h>
-#include <unistd.h>
-#endif
-
-static bool has_avx2(void)
-{
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
-
-static bool has_avx512(void)
-{
-    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-           __builtin_cpu_supports("avx512vnni");
-}
-
-/* Linux hands out the tile registers only to a process that asks. */
-static bool has_amx(void)
-{
-#ifdef __linux__
-    enum { BF16_TILE_INT8 = 1 << 22 | 1 << 24 | 1 << 25, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
-    unsigned eax = 0;
-    unsigned ebx = 0;
-    unsigned ecx = 0;
-    unsigned edx = 0;
-    return __builtin_cpu_supports("avx512bf16") && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) &&
-           (edx & BF16_TILE_INT8) == BF16_TILE_INT8 && syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
-#else
-    return false;
-#endif
-}
-#endif
-
+/* Worst first. A level starts from the table of its `base`. */
 static const struct {
     const char *name;
+    const char *base;
     bool (*is_supported)(void);
     void (*fill)(Kernels *kernels);
 } levels[] = {
-    {"scalar", NULL, kernels_fill_scalar},
-#ifdef __x86_64__
-    {"avx2", has_avx2, kernels_fill_avx2},
-    {"avx512", has_avx512, kernels_fill_avx512},
-    {"amx", has_amx, kernels_fill_amx},
+    {"scalar", NULL, NULL, kernels_fill_scalar},
+#if defined(__x86_64__)
+    {"avx2", "scalar", cpu_has_avx2, kernels_fill_avx2},
+    {"avxvnni", "avx2", cpu_has_avxvnni, kernels_fill_avxvnni},
+    {"avx512", "avx2", cpu_has_avx512, kernels_fill_avx512},
+    {"amx", "avx512", cpu_has_amx, kernels_fill_amx},
+#elif defined(__aarch64__)
+    {"neon", "scalar", NULL, kernels_fill_neon},
+    {"dotprod", "neon", cpu_has_dotprod, kernels_fill_dotprod},
+    {"i8mm", "dotprod", cpu_has_i8mm, kernels_fill_i8mm},
 #endif
 };
 
 const char *kernels_name(size_t index)
 {
     return index < COUNT_OF(levels) ? levels[index].name : NULL;
+}
+
+static size_t level_find(const char *name)
+{
+    size_t index = 0;
+    while (index < COUNT_OF(levels) && strcmp(name, levels[index].name) != 0)
+        index++;
+    return index;
+}
+
+static bool level_fill(Kernels *kernels, size_t index)
+{
+    if ((levels[index].base && !level_fill(kernels, level_find(levels[index].base))) ||
+        (levels[index].is_supported && !levels[index].is_supported()))
+        return false;
+    levels[index].fill(kernels);
+    kernels->name = levels[index].name;
+    return true;
 }
 
 static bool fail_unknown(const char *name, Error *error)
@@ -68,17 +58,12 @@ static bool fail_unknown(const char *name, Error *error)
 
 bool kernels_choose(Kernels *kernels, const char *name, Error *error)
 {
-    size_t wanted = name ? 0 : COUNT_OF(levels) - 1;
-    while (name && wanted < COUNT_OF(levels) && strcmp(name, levels[wanted].name) != 0)
-        wanted++;
-    if (wanted == COUNT_OF(levels))
+    if (name && level_find(name) == COUNT_OF(levels))
         return fail_unknown(name, error);
-    for (size_t i = 0; i <= wanted; i++) {
-        if (levels[i].is_supported && !levels[i].is_supported())
-            return !name || fail(error, DECISOR_ERROR_ARGUMENT,
-                                 "this CPU cannot run %s; its best instruction set is %s", name, kernels->name);
-        levels[i].fill(kernels);
-        kernels->name = levels[i].name;
-    }
-    return true;
+    if (name && level_fill(kernels, level_find(name)))
+        return true;
+    for (size_t best = COUNT_OF(levels) - 1; !level_fill(kernels, best) && best > 0;)
+        best--;
+    return !name || fail(error, DECISOR_ERROR_ARGUMENT, "this CPU cannot run %s; its best instruction set is %s", name,
+                         kernels->name);
 }

@@ -190,11 +190,15 @@ bool kernels_choose(Kernels *kernels, const char *name, Error *error);
 /* The names that this build knows, worst first; NULL past the end. */
 const char *kernels_name(size_t index);
 
-/* Each level fills in what it does better than the one before it. */
+/* Each level fills in what it does better than the one that it builds on. */
 void kernels_fill_scalar(Kernels *kernels);
 void kernels_fill_avx2(Kernels *kernels);
+void kernels_fill_avxvnni(Kernels *kernels);
 void kernels_fill_avx512(Kernels *kernels);
 void kernels_fill_amx(Kernels *kernels);
+void kernels_fill_neon(Kernels *kernels);
+void kernels_fill_dotprod(Kernels *kernels);
+void kernels_fill_i8mm(Kernels *kernels);
 
 /* Squares that overflow would give a factor of zero, and so an answer that looks fine. */
 static inline float norm_factor(float sum_squares, size_t width, float epsilon)

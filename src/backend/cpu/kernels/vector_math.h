@@ -67,6 +67,13 @@ ALWAYS_INLINE void sums_write(const IntegerProduct *job, size_t token, const int
     results_write(job->outlet.edge, job->outlet.data + token * job->outlet.stride, results);
 }
 
+/* Adds a group's integer sums, scaled, to vector `j` of a token's totals. */
+ALWAYS_INLINE Vector group_add(const GroupedProduct *job, size_t token, size_t g, size_t j, Vector sums, Vector totals)
+{
+    Vector product = sums * vector_load(job->weight_scales + g * PANEL + j * LANES);
+    return vector_fma(product, vector_of(job->input_scales[token * job->stride + g]), totals);
+}
+
 /* Starts to fetch where a token's results go, while they are being computed. */
 static inline void outlet_prefetch(const Outlet *outlet, size_t token)
 {
@@ -97,6 +104,22 @@ static inline void lookahead_step(Lookahead *lookahead)
 {
     for (size_t i = 0; i < lookahead->lines_per_step && lookahead->next < lookahead->end; i++, lookahead->next += 64)
         __builtin_prefetch(lookahead->next, 0, 2);
+}
+
+/* Writes the sums of some tokens and half a panel to `output`, whose rows are PANEL apart. */
+typedef void HalfTile(const int8_t *inputs, const int8_t *weights, size_t width, Lookahead *lookahead, int32_t *output);
+
+/* `tile_tokens` divides TILE_TOKENS. Half a panel at a time keeps the weights in L1. */
+ALWAYS_INLINE void integer_product_in_halves(const IntegerProduct *job, size_t tile_tokens, HalfTile *tile)
+{
+    size_t width = job->width;
+    Lookahead lookahead = lookahead_start(job, 2 * divide_up(job->tokens, tile_tokens) * (width / CHUNK));
+    for (size_t half = 0; half < PANEL; half += PANEL / 2)
+        for (size_t first = 0; first < job->tokens; first += tile_tokens)
+            tile(job->inputs + activation_offset(first, width), job->weights + half * width, width, &lookahead,
+                 job->scratch + first * PANEL + half);
+    for (size_t t = 0; t < job->tokens; t++)
+        sums_write(job, t, job->scratch + t * PANEL);
 }
 
 #endif

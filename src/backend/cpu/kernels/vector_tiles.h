@@ -131,7 +131,7 @@ static void float_attend(const AttendJob *job)
     attend_in_patches(job, float_patch_add);
 }
 
-static void tile_kernels_fill(Kernels *kernels)
+static inline void tile_kernels_fill(Kernels *kernels)
 {
     kernels->float_product = float_product;
     kernels->exact_attention.attend = float_attend;
