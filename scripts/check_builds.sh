@@ -1,13 +1,14 @@
 #!/bin/sh
-# Usage: scripts/check_builds.sh [minimal|asan|tsan]...
+# Usage: scripts/check_builds.sh [minimal|asan|tsan|aarch64]...
 # Tests the builds that users do not run. Warnings are errors there.
 set -eu
 
-[ $# -gt 0 ] || set -- minimal asan tsan
+[ $# -gt 0 ] || set -- minimal asan tsan aarch64
 scripts/need.sh build test
 jobs=$(getconf _NPROCESSORS_ONLN)
 
 for preset in "$@"; do
+    [ "$preset" != aarch64 ] || scripts/need.sh aarch64
     cmake --preset "$preset" >/dev/null
     cmake --build --preset "$preset" --parallel "$jobs" >/dev/null
     export DECISOR_BUILD="build-$preset"
@@ -25,6 +26,10 @@ for preset in "$@"; do
     tsan)
         ctest --test-dir "$DECISOR_BUILD" --output-on-failure --no-tests=error --tests-regex 'api|pool'
         scripts/pytest.sh tests/server/test_load.py tests/server/test_scheduling.py
+        ;;
+    aarch64)
+        TEST_FILTER='answers_an_order*' ctest --test-dir "$DECISOR_BUILD" --output-on-failure --no-tests=error \
+            --parallel "$jobs" --tests-regex 'kernels|products|models'
         ;;
     esac
 done

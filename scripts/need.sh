@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing for each of: build, test, lint, fuzz, conformance. It says so first.
+# Installs what is missing for each of: build, test, lint, fuzz, conformance, aarch64. It says so first.
 set -eu
 
 missing=""
@@ -38,6 +38,7 @@ for job in "$@"; do
         ;;
     test)
         header cmocka.h libcmocka-dev
+        header simde/x86/avx512/dpbusd.h libsimde-dev
         module pytest python3-pytest
         program nm binutils
         program openssl openssl
@@ -47,6 +48,7 @@ for job in "$@"; do
         program git git
         program clang-format clang-format
         program clang-tidy clang-tidy
+        [ -d /usr/aarch64-linux-gnu/include ] || missing="$missing libc6-dev-arm64-cross"
         program shellcheck shellcheck
         program eslint eslint
         program tsc node-typescript
@@ -64,6 +66,11 @@ for job in "$@"; do
         program chromedriver chromium-driver
         module ensurepip python3-venv
         ;;
+    aarch64)
+        program aarch64-linux-gnu-gcc "gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
+        program qemu-aarch64 qemu-user
+        [ -e /usr/lib/aarch64-linux-gnu/libcmocka.so ] || missing="$missing libcmocka-dev:arm64"
+        ;;
     *)
         echo "need.sh: unknown job $job" >&2
         exit 2
@@ -79,6 +86,7 @@ fi
 echo "Installing missing packages with apt-get:$missing" >&2
 as_root=""
 [ "$(id -u)" -eq 0 ] || as_root=sudo
+case $missing in *:arm64*) $as_root dpkg --add-architecture arm64 ;; esac
 $as_root apt-get update -qq
 # shellcheck disable=SC2086 # the list is meant to split
 $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >&2

@@ -20,6 +20,14 @@ if(TARGET test_out_of_memory)
   endforeach()
 endif()
 
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_executable(test_emulated_products unit/test_products.c emulated/avxvnni.c)
+  set_property(SOURCE emulated/avxvnni.c PROPERTY COMPILE_OPTIONS -mavx2 -mfma -Wno-psabi)
+  target_link_libraries(test_emulated_products PRIVATE decisor_core "${CMOCKA_LIBRARY}")
+  target_link_options(test_emulated_products PRIVATE "LINKER:--wrap=kernels_fill_avxvnni,--wrap=cpu_has_avxvnni")
+  add_test(NAME test_emulated_products COMMAND test_emulated_products)
+endif()
+
 add_executable(answer_arithmetic cli/answer_arithmetic.c)
 target_link_libraries(answer_arithmetic PRIVATE decisor_core)
 

@@ -24,7 +24,7 @@ def environment(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def decisor(environment):
-    """Runs the program, and checks its exit status."""
+    """Runs the program, and checks its exit status unless that is None."""
 
     def run(*arguments, stdin=None, env=None, status=0, preexec_fn=None):
         result = subprocess.run(
@@ -36,7 +36,7 @@ def decisor(environment):
             encoding="utf-8",
             timeout=600,
         )
-        assert result.returncode == status, result.stderr
+        assert status is None or result.returncode == status, result.stderr
         return result
 
     return run

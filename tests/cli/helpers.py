@@ -1,6 +1,7 @@
 """What the tests of the command line share: asking, and altering copies of the tiny packages."""
 
 import json
+import platform
 import shutil
 import struct
 
@@ -15,7 +16,8 @@ STOCK = MODELS / "stock-llama"
 WEIGHTS = "backbone/model.safetensors"
 ORDER = REQUESTS["damaged-order"]
 NOUL = {"type": "noul", "instructions": "Was it late?"}
-ISAS = ["scalar", "avx2", "avx512", "amx"]
+IS_ARM = platform.machine() in ("aarch64", "arm64")
+ISAS = ["scalar", *(["neon", "dotprod", "i8mm"] if IS_ARM else ["avx2", "avxvnni", "avx512", "amx"])]
 
 
 def build_setting(name):
@@ -24,8 +26,7 @@ def build_setting(name):
 
 
 def skip_unless_cpu_runs(decisor, isa):
-    best = json.loads(decisor("inspect", STOCK, "--precision", "f32", "--json").stdout)["isa"]
-    if ISAS.index(isa) > ISAS.index(best):
+    if "this CPU cannot run" in decisor("inspect", STOCK, "--precision", "f32", "--isa", isa, status=None).stderr:
         pytest.skip(f"this CPU cannot run {isa}")
 
 

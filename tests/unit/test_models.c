@@ -18,7 +18,7 @@ static double number_of(const Json *value)
     return number;
 }
 
-static void response_check(const Json *response, const Json *expected)
+static void response_check(const Json *response, const Json *expected, double tolerance)
 {
     const Json *questions = json_get(expected, "questions");
     assert_int_equal(json_get(response, "answers")->count, questions->count);
@@ -29,13 +29,22 @@ static void response_check(const Json *response, const Json *expected)
         const Json *answer = json_get_text(json_get(response, "answers"), question->key);
         const Json *wanted = json_get(&question->value, "probabilities");
         if (json_get(answer, "noul")) {
-            assert_near(number_of(json_get(answer, "noul")), number_of(json_get(wanted, "true")), 1e-4);
+            assert_near(number_of(json_get(answer, "noul")), number_of(json_get(wanted, "true")), tolerance);
             continue;
         }
         for (size_t i = 0; i < wanted->count; i++)
             assert_near(number_of(json_get_text(json_get(answer, "probabilities"), wanted->members[i].key)),
-                        number_of(&wanted->members[i].value), 1e-4);
+                        number_of(&wanted->members[i].value), tolerance);
     }
+}
+
+static void request_check(decisor_model *model, const JsonMember *request, const Json *expected, double tolerance,
+                          Arena *arena)
+{
+    Buffer text = {0};
+    json_write(&text, &request->value, JSON_COMPACT);
+    response_check(parsed(arena, response_to(model, text_kept(arena, &text), arena)),
+                   json_get_text(expected, request->key), tolerance);
 }
 
 static bool has_media(const Json *request)
@@ -58,18 +67,39 @@ TEST(f32_equals_transformers)
         for (size_t i = 0; i < requests->count; i++) {
             if (has_media(&requests->members[i].value) && !media_is_supported(false))
                 continue;
-            Buffer text = {0};
-            json_write(&text, &requests->members[i].value, JSON_COMPACT);
-            response_check(parsed(&arena, response_to(model, text_kept(&arena, &text), &arena)),
-                           json_get_text(expected, requests->members[i].key));
+            request_check(model, &requests->members[i], expected, 1e-4, &arena);
         }
         decisor_close(model);
         arena_free(&arena);
     }
 }
 
+/* Little enough work for an emulator. q8 may be three times as far off as plain int8 is: see cli/test_fidelity.py. */
+TEST(answers_an_order_on_the_best_level)
+{
+    static const struct {
+        const char *folder, *precision;
+        double tolerance;
+    } cases[] = {
+        {ATTENTION_MODEL, "f32", 1e-4}, {RECURRENT_MODEL, "f32", 1e-4}, {"models/stock-qwen35", "q8", 3 * 0.0276}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        Arena arena = {0};
+        const Json *requests = file_parsed(&arena, "models/requests", ".json");
+        JsonMember order = {text_of("damaged-order"), *json_get(requests, "damaged-order")};
+        decisor_model *model =
+            model_opened(cases[i].folder, (decisor_options){.precision = cases[i].precision, .threads = 2});
+        request_check(model, &order, file_parsed(&arena, cases[i].folder, ".expected.json"), cases[i].tolerance,
+                      &arena);
+        decisor_close(model);
+        arena_free(&arena);
+    }
+}
+
+/* TEST_FILTER is a pattern for the names of the tests to run. */
 int main(void)
 {
-    const struct CMUnitTest tests[] = {ISA_TESTS(f32_equals_transformers)};
+    const struct CMUnitTest tests[] = {ISA_TESTS(f32_equals_transformers),
+                                       cmocka_unit_test(answers_an_order_on_the_best_level)};
+    cmocka_set_test_filter(getenv("TEST_FILTER"));
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -79,7 +79,13 @@ static inline void skip_unless_cpu_runs(const char *isa)
     {                                           \
 #test " on " isa, test, NULL, NULL, isa \
     }
+#ifdef __aarch64__
 #define ISA_TESTS(test) \
-    ISA_TEST(test, "scalar"), ISA_TEST(test, "avx2"), ISA_TEST(test, "avx512"), ISA_TEST(test, "amx")
+    ISA_TEST(test, "scalar"), ISA_TEST(test, "neon"), ISA_TEST(test, "dotprod"), ISA_TEST(test, "i8mm")
+#else
+#define ISA_TESTS(test)                                                                                    \
+    ISA_TEST(test, "scalar"), ISA_TEST(test, "avx2"), ISA_TEST(test, "avxvnni"), ISA_TEST(test, "avx512"), \
+        ISA_TEST(test, "amx")
+#endif
 
 #endif
