@@ -44,10 +44,10 @@ def decisor(environment):
 
 @pytest.fixture(scope="session")
 def users_models(decisor):
-    """The models in the user's own Hugging Face cache, by name."""
+    """The models in the user's own Hugging Face cache, by short name or else by repository."""
     real_cache = {key: os.environ.get(key, "") for key in ("HF_HOME", "HF_HUB_CACHE")}
     listed = json.loads(decisor("list", "--json", env=real_cache).stdout)["models"]
-    return {entry["name"]: entry for entry in listed if entry["downloaded"]}
+    return {entry["name"] or entry["repository"]: entry for entry in listed if entry["downloaded"]}
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,8 @@ EXPECTED = expected("smollm2-135m")
 def folder(users_models):
     entry = users_models.get(MODEL)
     if not entry or os.path.basename(entry["folder"]) != REVISION:
-        pytest.skip(f"{MODEL} is not in the Hugging Face cache; `decisor pull {MODEL}` enables this test")
+        give_up = pytest.fail if os.environ.get("REQUIRE_REAL_WEIGHTS") else pytest.skip
+        give_up(f"{MODEL} is not in the Hugging Face cache; `decisor pull {MODEL}` enables this test")
     return entry["folder"]
 
 
