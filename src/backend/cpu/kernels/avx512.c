@@ -80,9 +80,7 @@ static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_
                          Vector totals[TOKENS][2])
 {
     const int8_t *inputs = job->inputs + activation_offset(first, job->width);
-    const float *input_scales = job->input_scales + first * job->stride;
-    const float *weight_scales = job->weight_scales;
-    for (size_t i = 0; i < job->width; input_scales++, weight_scales += PANEL) {
+    for (size_t i = 0, g = 0; i < job->width; g++) {
         lookahead_step(lookahead);
         __m512i sums[TOKENS][2] = {0};
         for (size_t end = size_min(i + job->group, job->width); i < end; i += 8) {
@@ -92,10 +90,9 @@ static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_
         UNROLLED
         for (size_t t = 0; t < TOKENS; t++) {
             UNROLLED
-            for (size_t half = 0; half < 2; half++) {
-                Vector product = (Vector)_mm512_cvtepi32_ps(sums[t][half]) * vector_load(weight_scales + half * LANES);
-                totals[t][half] = vector_fma(product, vector_of(input_scales[t * job->stride]), totals[t][half]);
-            }
+            for (size_t half = 0; half < 2; half++)
+                totals[t][half] =
+                    group_add(job, first + t, g, half, _mm512_cvtepi32_ps(sums[t][half]), totals[t][half]);
         }
     }
 }
