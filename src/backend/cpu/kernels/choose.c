@@ -58,10 +58,13 @@ static bool fail_unknown(const char *name, Error *error)
 
 bool kernels_choose(Kernels *kernels, const char *name, Error *error)
 {
-    if (name && level_find(name) == COUNT_OF(levels))
-        return fail_unknown(name, error);
-    if (name && level_fill(kernels, level_find(name)))
-        return true;
+    if (name) {
+        size_t wanted = level_find(name);
+        if (wanted == COUNT_OF(levels))
+            return fail_unknown(name, error);
+        if (level_fill(kernels, wanted))
+            return true;
+    }
     for (size_t best = COUNT_OF(levels) - 1; !level_fill(kernels, best) && best > 0;)
         best--;
     return !name || fail(error, DECISOR_ERROR_ARGUMENT, "this CPU cannot run %s; its best instruction set is %s", name,
