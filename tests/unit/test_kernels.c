@@ -275,7 +275,7 @@ static void position_store(Attention *a, size_t position)
 static void attention_start(Attention *a, const AttentionKernels *kernels, size_t count, size_t first, float magnitude)
 {
     size_t width = HEAD_STEP * (1 + count % 3);
-    size_t head_bytes = 2 * width * PAGE_KEYS * kernels->element_bytes;
+    size_t head_bytes = head_page_bytes(kernels, width);
     *a = (Attention){kernels, short_floats(POSITIONS * width, 1), short_floats(POSITIONS * width, 1), .visible = {0}};
     a->job = (AttendJob){count,
                          width,
@@ -340,7 +340,7 @@ TEST(attends_whatever_the_company)
         Attention a;
         attention_start(&a, kernels, count, firsts[n % COUNT_OF(firsts)], n % 4 < 2 ? 1 : 32);
         kernels->attend(&a.job);
-        /* A BF16 weight is off by up to 2^-8 of itself, and rough_exp2() adds 1 part in 9,000. */
+        /* A BF16 weight is off by up to 2^-8 of itself, and the rough exponential adds 1 part in 9,000. */
         for (size_t q = 0; q < count; q++)
             attention_check(&a, q, kernels->element_bytes == 2 ? 0x1p-8 + 2.0 / 9000 : 4e-6);
         attention_check_alone(&a, count - 1);

@@ -89,10 +89,34 @@ static int8_t *tiles_of(const int8_t *rows, size_t tokens, size_t width, uint8_t
     return tiles;
 }
 
+/* A panel's weights as the level rounds them. The rotation is its own inverse, so `fill` is the pattern that comes out.
+ */
+static int8_t *weights_rounded(size_t width, Fill fill)
+{
+    int8_t *columns = bytes(PANEL * width, fill);
+    float *ones = floats(width, 0);
+    float *wanted = floats(width, 0);
+    float *turned = floats(width, 0);
+    float *work = floats(width, 0);
+    for (size_t i = 0; i < width; i++)
+        ones[i] = 1;
+    Rotation rotation = {width, CHUNK, floats(width, 0), ones, 0};
+    for (int8_t *column = columns; column < columns + PANEL * width; column += width) {
+        for (size_t i = 0; i < width; i++)
+            wanted[i] = (float)column[i] / CHUNK;
+        scalar.rotate(&rotation, wanted, turned);
+        float scale = level.quantize_weights(&rotation, turned, work, column, CHUNK);
+        assert_true(scale < 2); /* no level gives up more than a bit */
+        for (size_t i = 0; i < width; i++)
+            assert_near(column[i], wanted[i] * CHUNK / scale, 0.501);
+    }
+    return columns;
+}
+
 static void integer_product_check(size_t tokens, size_t width, Fill input_fill, Fill weight_fill)
 {
     const int8_t *rows = bytes(tokens * width, input_fill);
-    const int8_t *columns = bytes(PANEL * width, weight_fill);
+    const int8_t *columns = weights_rounded(width, weight_fill);
     int8_t *weights = arena_array(&arena, int8_t, PANEL * width);
     int32_t sums[PANEL] = {0};
     uint32_t starts[BLOCK_TOKENS] = {0};

@@ -13,7 +13,7 @@ typedef struct {
 
 static size_t head_bytes(const Cpu *cpu, const AttentionKernels *attention)
 {
-    return cpu->head_width * 2 * PAGE_KEYS * attention->element_bytes;
+    return head_page_bytes(attention, cpu->head_width);
 }
 
 size_t attention_page_bytes(const Cpu *cpu, const AttentionKernels *attention)

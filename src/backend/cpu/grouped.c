@@ -47,28 +47,29 @@ void grouped_product_task(void *context, size_t item, size_t thread)
     const Projection *projection = job->projection;
     const Packed *packed = &projection->packed;
     const Workspace *workspace = &cpu->workspaces[thread];
-    size_t panel = job->first_panel + item;
+    Share share = share_of(job, item);
+    size_t panel = share.panel;
     size_t groups = divide_up(projection->width, projection->form.group);
     GroupedPanel weights = grouped_panel(projection, panel);
     size_t outliers = packed->outliers->count;
-    GroupedProduct product = {.tokens = job->batch.count,
+    GroupedProduct product = {.tokens = share.tokens,
                               .width = projection->width,
                               .group = projection->form.group,
                               .bits = projection->form.bits,
-                              .inputs = cpu->quantized,
-                              .input_scales = cpu->group_scales.data,
-                              .float_inputs = cpu->float_inputs.data,
+                              .inputs = cpu->quantized + share.first * projection->width,
+                              .input_scales = row_at(cpu->group_scales, share.first),
+                              .float_inputs = row_at(cpu->float_inputs, share.first),
                               .stride = cpu->float_inputs.stride,
                               .float_width = groups + outliers,
                               .float_weights = outliers > 0 ? workspace->panel : weights.offsets,
                               .levels = weights.levels,
                               .weight_scales = weights.scales,
-                              .next = grouped_panel(projection, size_min(panel + 1, job->end_panel - 1)).scales,
+                              .next = grouped_panel(projection, share.next_panel).scales,
                               .next_bytes = projection_panel_bytes(projection),
                               .biases = packed->biases + panel * PANEL * ROLE_COUNT,
-                              .bias_starts = cpu->bias_starts,
+                              .bias_starts = cpu->bias_starts + share.first,
                               .scratch = workspace->levels,
-                              .outlet = outlet_of(job, panel, 0)};
+                              .outlet = outlet_of(job, share)};
     if (outliers > 0)
         memcpy(workspace->panel, weights.offsets, groups * PANEL * sizeof(float));
     for (size_t i = 0; i < outliers; i++)

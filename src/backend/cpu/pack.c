@@ -166,7 +166,7 @@ static void output_pack(const PackJob *job, size_t output, const Workspace *work
     }
     source_widen(projection, source, 0, width, workspace->row);
     int8_t *levels = (int8_t *)workspace->levels;
-    float scale = job->cpu->kernels.quantize(&rotation, workspace->row, workspace->work, levels, CHUNK);
+    float scale = job->cpu->kernels.quantize_weights(&rotation, workspace->row, workspace->work, levels, CHUNK);
 
     int32_t sum = 0;
     for (size_t i = 0; i < width; i++)

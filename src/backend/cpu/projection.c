@@ -2,7 +2,7 @@
  * panels of outputs. No sum is ever split between threads. */
 #include "backend/cpu/projection.h"
 
-enum { LARGEST_BLOCK = 1024, TOKENS_PER_TASK = 8, WIDEN_INPUTS = 128 };
+enum { LARGEST_BLOCK = 1024, TOKENS_PER_TASK = 4, WIDEN_INPUTS = 128 };
 
 void projection_init(Projection *projection, Norm norm, Edge edge, const Tensor *const parts[MAX_PARTS])
 {
@@ -94,18 +94,16 @@ static void norm_task(void *context, size_t item, size_t thread)
 static void float_product_task(void *context, size_t item, size_t thread)
 {
     const ProjectJob *job = context;
-    size_t slices = divide_up(job->batch.count, job->slice_tokens);
-    size_t panel = job->first_panel + item / slices;
-    size_t first = item % slices * job->slice_tokens;
+    Share share = share_of(job, item);
     float *weights = job->cpu->workspaces[thread].panel;
     float room[PANEL];
-    const float *biases = projection_widen_panel(job->projection, panel, weights, room);
-    job->cpu->kernels.float_product(&(FloatProduct){.tokens = size_min(job->slice_tokens, job->batch.count - first),
+    const float *biases = projection_widen_panel(job->projection, share.panel, weights, room);
+    job->cpu->kernels.float_product(&(FloatProduct){.tokens = share.tokens,
                                                     .width = job->projection->width,
-                                                    .inputs = row_at(job->input, first),
+                                                    .inputs = row_at(job->input, share.first),
                                                     .stride = job->input.stride,
                                                     .weights = weights,
-                                                    .outlet = outlet_of(job, panel, first),
+                                                    .outlet = outlet_of(job, share),
                                                     .biases = biases});
 }
 
@@ -141,20 +139,20 @@ static void integer_product_task(void *context, size_t item, size_t thread)
     const Cpu *cpu = job->cpu;
     const Packed *packed = &job->projection->packed;
     size_t width = job->projection->width;
-    size_t panel = job->first_panel + item;
-    size_t next_panel = size_min(panel + 1, job->end_panel - 1);
-    cpu->kernels.integer_product(&(IntegerProduct){.tokens = job->batch.count,
+    Share share = share_of(job, item);
+    size_t panel = share.panel;
+    cpu->kernels.integer_product(&(IntegerProduct){.tokens = share.tokens,
                                                    .width = width,
-                                                   .inputs = cpu->quantized,
-                                                   .input_scales = cpu->scales,
-                                                   .bias_starts = cpu->bias_starts,
+                                                   .inputs = cpu->quantized + share.first * width,
+                                                   .input_scales = cpu->scales + share.first,
+                                                   .bias_starts = cpu->bias_starts + share.first,
                                                    .weights = packed->weights + panel * PANEL * width,
-                                                   .next_weights = packed->weights + next_panel * PANEL * width,
+                                                   .next_weights = packed->weights + share.next_panel * PANEL * width,
                                                    .weight_scales = packed->scales + panel * PANEL,
                                                    .weight_sums = packed->sums + panel * PANEL,
                                                    .biases = packed->biases + panel * PANEL * ROLE_COUNT,
                                                    .scratch = cpu->workspaces[thread].sums,
-                                                   .outlet = outlet_of(job, panel, 0)});
+                                                   .outlet = outlet_of(job, share)});
 }
 
 static void statistics_add(Projection *projection, Batch batch, Rows input)
@@ -190,6 +188,15 @@ void projection_release(const Projection *projection)
         tensor_release(projection->parts[i]);
 }
 
+/* Where there are too few panels to give each thread that many items, the tokens are cut too. */
+static void products_run(ProjectJob *job, size_t items_per_thread, PoolTask task)
+{
+    size_t panels = job->end_panel - job->first_panel;
+    size_t slices = divide_up(items_per_thread * pool_threads(job->cpu->pool), panels);
+    job->slice_tokens = round_up(divide_up(job->batch.count, slices), 2 * (size_t)TILE_TOKENS);
+    pool_run(job->cpu->pool, panels * divide_up(job->batch.count, job->slice_tokens), task, job);
+}
+
 void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output, size_t first_panel,
                     size_t end_panel)
 {
@@ -198,10 +205,9 @@ void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows 
         return;
     ProjectJob job = {cpu, projection, batch, input, output, first_panel, end_panel, batch.count};
     size_t token_tasks = divide_up(batch.count, TOKENS_PER_TASK);
-    size_t panels = end_panel - first_panel;
     if (pass->mode.is_integer && projection->packed.weights) {
         pool_run(cpu->pool, token_tasks, quantize_task, &job);
-        pool_run(cpu->pool, panels, projection->form.group ? grouped_product_task : integer_product_task, &job);
+        products_run(&job, 6, projection->form.group ? grouped_product_task : integer_product_task);
         return;
     }
     if (projection->norm.weights) {
@@ -213,8 +219,7 @@ void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows 
     if (pass->mode.tap)
         tap_show(pass, &job);
     projection_merge(pass->cpu, projection);
-    job.slice_tokens = size_max(divide_up(batch.count, divide_up(pool_threads(cpu->pool), panels)), 48);
-    pool_run(cpu->pool, panels * divide_up(batch.count, job.slice_tokens), float_product_task, &job);
+    products_run(&job, 2, float_product_task); /* fewer, since each item widens its weights */
     if (pass->mode.is_frugal)
         projection_release(projection);
 }

@@ -61,32 +61,17 @@ static inline void step_multiply(const char *left, size_t left_gap, const char *
     }
 }
 
-/* 2^x for x <= 0, to 1 part in 9,000, which is finer than BF16; exactly 1 at 0, and exactly 0 far below. */
-static inline Vector rough_exp2(Vector x)
-{
-    static const float terms[] = {0.0770670582F, 0.227644978F, 0.695116791F, 1};
-    Vector f = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
-    Vector sum = vector_of(terms[0]);
-    UNROLLED
-    for (size_t i = 1; i < COUNT_OF(terms); i++)
-        sum = vector_fma(sum, f, vector_of(terms[i]));
-    return vector_times_power(sum, x); /* which rounds its exponent down */
-}
-
 static void weights_compute(const AttendJob *job, Softmax *softmax, Patch patch, size_t padded)
 {
-    for (size_t r = 0; r < patch.queries; r++) {
-        size_t query = patch.first_query + r;
-        softmax_admit(softmax, job, query, job->scratch + r * SPAN_KEYS, keys_seen(job, patch, query), padded);
-    }
+    softmax_admit(softmax, job, patch, padded);
     for (size_t r = 0; r < patch.queries; r++) {
         const float *scores = job->scratch + r * SPAN_KEYS;
         char *weights = weights_of(job) + activation_offset(r, (size_t)SPAN_KEYS * BF16_BYTES);
         Vector largest = vector_of(softmax->largest[patch.first_query + r]);
         Vector total = vector_of(0);
         for (size_t s = 0; s < padded; s += STEP, weights += TILE_BYTES) {
-            Vector low = rough_exp2(vector_load(scores + s) - largest);
-            Vector high = rough_exp2(vector_load(scores + s + LANES) - largest);
+            Vector low = vector_rough_exp2(vector_load(scores + s) - largest);
+            Vector high = vector_rough_exp2(vector_load(scores + s + LANES) - largest);
             _mm512_store_si512(weights, bf16_of(low, high));
             total += low + high;
         }
@@ -137,5 +122,5 @@ static void attend(const AttendJob *job)
 
 void amx_attention_fill(AttentionKernels *kernels)
 {
-    *kernels = (AttentionKernels){BF16_BYTES, store, attend};
+    *kernels = (AttentionKernels){BF16_BYTES, store, attend, 0};
 }

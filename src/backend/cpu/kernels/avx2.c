@@ -9,7 +9,7 @@
 #include "backend/cpu/kernels/vector_rows.h"
 #include "backend/cpu/kernels/vector_tiles.h"
 
-enum { TOKENS = 4, GROUPED_TOKENS = TOKENS, NIBBLE_STRETCH = 32 };
+enum { INTEGER_TOKENS = 8, STRETCH = 512, TOKENS = 4, GROUPED_TOKENS = TOKENS, PAIR_TILE_ROWS = 4, NIBBLE_STRETCH = 32 };
 
 static inline __m256i quads_multiply(__m256i inputs, __m256i weights, __m256i magnitudes)
 {
@@ -17,36 +17,98 @@ static inline __m256i quads_multiply(__m256i inputs, __m256i weights, __m256i ma
     return _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
-static void integer_tile(const int8_t *inputs, const int8_t *weights, size_t width, Lookahead *lookahead,
+/* Rounding adds up to a half for each weight. */
+static float quantize_weights(const Rotation *rotation, const float *values, float *work, int8_t *output,
+                              size_t chunk_stride)
+{
+    Vector largest = vector_max(vector_of(1e-30F), rotate_and_measure(rotation, values, work));
+    float poison = vector_reduce_sum(largest * vector_of(0));
+    for (size_t i = 0; i < rotation->width; i += LANES) {
+        Vector x = vector_load(work + i);
+        Vector sizes = vector_max(x, -x);
+        sizes += _mm256_permute_ps(sizes, 0xB1);
+        sizes += _mm256_permute2f128_ps(sizes, sizes, 1);
+        largest = vector_max_magnitude(largest, (x + _mm256_permute_ps(x, 0xB1)) * vector_of(127 / 127.9F));
+        largest = vector_max_magnitude(largest, sizes * vector_of(127 / 256.9F));
+    }
+    float range = vector_reduce_max(largest) + poison;
+    bytes_store(work, rotation->width, vector_of(127 / range), rotation->flip, output, chunk_stride);
+    return range / 127;
+}
+
+/* Eight inputs of eight outputs, and what takes the activations' 128 back out of their 16-bit sums. */
+typedef struct {
+    __m256i first, second, correction;
+} Octet;
+
+static void octets_gather(Octet *octets, const int8_t *weights, size_t count)
+{
+    __m256i middle = _mm256_set1_epi8(-128);
+    for (Octet *octet = octets; octet < octets + count / 8; octet++, weights += 128) {
+        octet->first = _mm256_load_si256((const void *)weights);
+        octet->second = _mm256_load_si256((const void *)(weights + 64));
+        octet->correction =
+            _mm256_add_epi16(_mm256_maddubs_epi16(middle, octet->first), _mm256_maddubs_epi16(middle, octet->second));
+    }
+}
+
+static inline __m256i quad_spread(const int8_t *inputs)
+{
+    return _mm256_broadcastd_epi32(_mm_loadu_si32(inputs));
+}
+
+/* Keeps GCC from putting additions off, which would spill their terms. */
+#define SETTLE(sum) __asm__ volatile("" : "+x"(sum))
+
+static void integer_tile(const int8_t *inputs, const Octet *octet, size_t count, bool adds, Lookahead *lookahead,
                          int32_t *output)
 {
-    __m256i sums[TOKENS][2] = {0};
-    for (size_t start = 0; start < width; start += CHUNK, inputs += TILE_BYTES) {
+    __m256i sums[INTEGER_TOKENS];
+    UNROLLED
+    for (size_t t = 0; t < INTEGER_TOKENS; t++)
+        sums[t] = adds ? _mm256_loadu_si256((const void *)(output + t * PANEL)) : _mm256_setzero_si256();
+    for (size_t start = 0; start < count; start += CHUNK, inputs += TILE_BYTES) {
         lookahead_step(lookahead);
-#pragma GCC unroll 1
-        for (size_t i = 0; i < CHUNK; i += 4, weights += 64) {
-            __m256i low = _mm256_load_si256((const void *)weights);
-            __m256i high = _mm256_load_si256((const void *)(weights + 32));
-            __m256i low_magnitudes = _mm256_abs_epi8(low);
-            __m256i high_magnitudes = _mm256_abs_epi8(high);
+#pragma GCC unroll 2
+        for (size_t i = 0; i < CHUNK; i += 8, octet++) {
+            Octet weights = *octet;
             UNROLLED
-            for (size_t t = 0; t < TOKENS; t++) {
-                __m256i x = _mm256_broadcastd_epi32(_mm_loadu_si32(inputs + t * CHUNK + i));
-                sums[t][0] = _mm256_add_epi32(sums[t][0], quads_multiply(x, low, low_magnitudes));
-                sums[t][1] = _mm256_add_epi32(sums[t][1], quads_multiply(x, high, high_magnitudes));
+            for (size_t t = 0; t < INTEGER_TOKENS; t++) {
+                __m256i first = _mm256_maddubs_epi16(quad_spread(inputs + t * CHUNK + i), weights.first);
+                __m256i second = _mm256_maddubs_epi16(quad_spread(inputs + t * CHUNK + i + 4), weights.second);
+                __m256i shorts = _mm256_add_epi16(_mm256_sub_epi16(first, weights.correction), second);
+                sums[t] = _mm256_add_epi32(sums[t], _mm256_madd_epi16(shorts, _mm256_set1_epi16(1)));
+                SETTLE(sums[t]);
             }
         }
     }
     UNROLLED
-    for (size_t t = 0; t < TOKENS; t++) {
-        _mm256_storeu_si256((void *)(output + t * PANEL), sums[t][0]);
-        _mm256_storeu_si256((void *)(output + t * PANEL + LANES), sums[t][1]);
-    }
+    for (size_t t = 0; t < INTEGER_TOKENS; t++)
+        _mm256_storeu_si256((void *)(output + t * PANEL), sums[t]);
 }
 
+/* A stretch of the whole panel stays in L1 while the tokens go past it. */
 static void integer_product(const IntegerProduct *job)
 {
-    integer_product_in_halves(job, TOKENS, integer_tile);
+    size_t width = job->width;
+    size_t tiles = divide_up(job->tokens, INTEGER_TOKENS) * (PANEL / LANES);
+    Lookahead lookahead = lookahead_start(job, tiles * (width / CHUNK));
+    for (size_t start = 0; start < width; start += STRETCH) {
+        size_t count = size_min(STRETCH, width - start);
+        Octet octets[PANEL / LANES][STRETCH / 8];
+        for (size_t j = 0; j < PANEL; j += LANES)
+            octets_gather(octets[j / LANES], job->weights + weight_offset(j, start, width), count);
+        for (size_t first = 0; first < job->tokens; first += INTEGER_TOKENS) {
+            size_t finished = start + count == width ? size_min(INTEGER_TOKENS, job->tokens - first) : 0;
+            for (size_t t = first; t < first + finished; t++)
+                outlet_prefetch(&job->outlet, t);
+            for (size_t j = 0; j < PANEL; j += LANES)
+                integer_tile(job->inputs + activation_offset(first, width) + input_offset(start), octets[j / LANES],
+                             count, start > 0, &lookahead, job->scratch + first * PANEL + j);
+            for (size_t t = first; t < first + finished; t++)
+                sums_write(job, t, job->scratch + t * PANEL);
+        }
+    }
 }
 
 /* The sums of `count` inputs, at most NIBBLE_STRETCH, for half a panel. */
@@ -106,13 +168,22 @@ static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_
     }
 }
 
+static inline Integers pairs_add(Integers sums, Integers left, Integers right)
+{
+    return sums + (Integers)_mm256_madd_epi16((__m256i)left, (__m256i)right);
+}
+
 #include "backend/cpu/kernels/vector_groups.h"
+#include "backend/cpu/kernels/vector_pairs.h"
 
 void kernels_fill_avx2(Kernels *kernels)
 {
     row_kernels_fill(kernels);
     tile_kernels_fill(kernels);
+    pair_kernels_fill(kernels);
     kernels->integer_product = integer_product;
+    kernels->quantize_weights = quantize_weights;
+    kernels->activation_flip = 0x80;
     kernels->grouped_product = grouped_product;
     kernels->has_signed_levels = true;
 }

@@ -8,12 +8,25 @@
 #include "backend/cpu/kernels/vector_rows.h"
 #include "backend/cpu/kernels/vector_tiles.h"
 
-enum { TOKENS = 8, GROUPED_TOKENS = TOKENS };
+enum { TOKENS = 8, GROUPED_TOKENS = TOKENS, PAIR_TILE_ROWS = 8 };
 
-/* With the intrinsic, GCC 12 copies every sum to another register and back in each round. */
+/* With the intrinsics, GCC 12 copies every sum to another register and back in each round. Emulation needs them. */
+#ifdef __AVX512VNNI__
+#define DOT_ADD(name, sums, left, right) __asm__("vp" #name " %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right))
+#else
+#define DOT_ADD(name, sums, left, right)                                                                               \
+    ((sums) = (__typeof__(sums))_mm512_##name##_epi32((__m512i)(sums), (__m512i)(left), (__m512i)(right)))
+#endif
+
 static inline __m512i quads_add(__m512i sums, __m512i unsigned_bytes, __m512i signed_bytes)
 {
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
+    DOT_ADD(dpbusd, sums, unsigned_bytes, signed_bytes);
+    return sums;
+}
+
+static inline Integers pairs_add(Integers sums, Integers left, Integers right)
+{
+    DOT_ADD(dpwssd, sums, left, right);
     return sums;
 }
 
@@ -98,13 +111,14 @@ static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_
 }
 
 #include "backend/cpu/kernels/vector_groups.h"
+#include "backend/cpu/kernels/vector_pairs.h"
 
 void kernels_fill_avx512(Kernels *kernels)
 {
     row_kernels_fill(kernels);
     tile_kernels_fill(kernels);
+    pair_kernels_fill(kernels);
     kernels->integer_product = integer_product;
-    kernels->activation_flip = 0x80;
     kernels->grouped_product = grouped_product;
     kernels->has_signed_levels = false;
 }

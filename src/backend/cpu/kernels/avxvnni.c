@@ -6,7 +6,7 @@
 
 #include "backend/cpu/kernels/vector_tiles.h"
 
-enum { TOKENS = 6, GROUPED_TOKENS = TOKENS };
+enum { TOKENS = 6, GROUPED_TOKENS = TOKENS, PAIR_TILE_ROWS = 6 };
 
 static inline __m256i quads_add(__m256i sums, __m256i unsigned_bytes, __m256i signed_bytes)
 {
@@ -91,12 +91,19 @@ static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_
     }
 }
 
+static inline Integers pairs_add(Integers sums, Integers left, Integers right)
+{
+    return (Integers)_mm256_dpwssd_avx_epi32((__m256i)sums, (__m256i)left, (__m256i)right);
+}
+
 #include "backend/cpu/kernels/vector_groups.h"
+#include "backend/cpu/kernels/vector_pairs.h"
 
 void kernels_fill_avxvnni(Kernels *kernels)
 {
+    pair_kernels_fill(kernels);
     kernels->integer_product = integer_product;
-    kernels->activation_flip = 0x80;
+    kernels->quantize_weights = kernels->quantize;
     kernels->grouped_product = grouped_product;
     kernels->has_signed_levels = false;
 }

@@ -46,8 +46,8 @@ typedef struct {
 } FloatProduct;
 
 /* Activations lie in tiles: [tokens / 16][width / 64][16][64], with room for a multiple of 32 tokens. Weights lie as
- * [2 halves][width / 4][16 outputs][4 inputs], which is what VNNI and AMX multiply. Both are in -127 to 127, so a sum
- * is exact in 32 bits, and the same on every instruction set. */
+ * [2 halves][width / 4][16 outputs][4 inputs], which is what VNNI and AMX multiply. Both are in -127 to 127, and the
+ * weights come from quantize_weights(), so every sum is exact. */
 typedef struct {
     size_t tokens, width;
     const int8_t *inputs;
@@ -113,13 +113,19 @@ static inline size_t attend_scratch_floats(size_t width)
     return (size_t)QUERY_TILE * SPAN_KEYS * 2 + MAX_QUERIES * width;
 }
 
-/* A head's part of a page holds 2 * PAGE_KEYS * width elements in a layout of the kernels' choice. Slots that a query
- * does not see may hold zeros, or anything that store() has put there. */
+/* A head's part of a page holds PAGE_KEYS keys and values in a layout of the kernels' choice. Slots that a query does
+ * not see may hold zeros, or anything that store() has put there. */
 typedef struct {
     size_t element_bytes;
     void (*store)(char *page, size_t slot, const float *key, const float *value, size_t width);
     void (*attend)(const AttendJob *job);
+    size_t scale_bytes; /* of a slot */
 } AttentionKernels;
+
+static inline size_t head_page_bytes(const AttentionKernels *attention, size_t width)
+{
+    return PAGE_KEYS * (2 * width * attention->element_bytes + attention->scale_bytes);
+}
 
 /* Tiles weigh an unseen value by 0, and 0 times NaN would spoil another row's answer. So a value that is not finite,
  * or would not be as BF16, is stored as zeros under a key of NaN, which reaches only the queries that see it. */
@@ -166,6 +172,9 @@ typedef struct {
 
     /* Writes CHUNK bytes every `chunk_stride` bytes, and returns their scale. `work` is [width]. */
     float (*quantize)(const Rotation *rotation, const float *values, float *work, int8_t *output, size_t chunk_stride);
+    /* The same for weights, which may get a coarser scale where the product needs room for short sums. */
+    float (*quantize_weights)(const Rotation *rotation, const float *values, float *work, int8_t *output,
+                              size_t chunk_stride);
     uint8_t activation_flip; /* 0x80 where the product wants activations plus 128, unsigned */
 
     /* The same rotation alone, into `work`. */

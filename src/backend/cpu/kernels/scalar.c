@@ -286,7 +286,7 @@ static void attend(const AttendJob *job)
 
 void kernels_fill_scalar(Kernels *kernels)
 {
-    AttentionKernels attention = {sizeof(float), store, attend};
+    AttentionKernels attention = {sizeof(float), store, attend, 0};
     *kernels = (Kernels){.sum_squares = sum_squares,
                          .scale = scale,
                          .layer_norm = layer_norm,
@@ -295,6 +295,7 @@ void kernels_fill_scalar(Kernels *kernels)
                          .convolve = convolve,
                          .recur = recur,
                          .quantize = quantize,
+                         .quantize_weights = quantize,
                          .rotate = rotate,
                          .quantize_groups = quantize_groups,
                          .grouped_product = grouped_product,

@@ -9,6 +9,7 @@
 /* A float tile is FLOAT_TILE_ROWS by two vectors: as many sums as the registers hold. */
 enum { LANES = 8, FLOAT_TILE_ROWS = 6 };
 typedef float Vector __attribute__((vector_size(32)));
+typedef int32_t Integers __attribute__((vector_size(32), may_alias));
 
 static inline Vector vector_of(float value)
 {
@@ -89,6 +90,11 @@ static inline float vector_reduce_max(Vector vector)
     __m128 half = _mm_max_ps(_mm256_castps256_ps128(vector), _mm256_extractf128_ps(vector, 1));
     half = _mm_max_ps(half, _mm_movehl_ps(half, half));
     return half[0] > half[1] ? half[0] : half[1];
+}
+
+static inline Vector vector_floor(Vector vector)
+{
+    return _mm256_floor_ps(vector);
 }
 
 static inline Vector vector_round(Vector vector)

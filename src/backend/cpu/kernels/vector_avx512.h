@@ -8,6 +8,7 @@
 
 enum { LANES = 16, FLOAT_TILE_ROWS = 12 };
 typedef float Vector __attribute__((vector_size(64)));
+typedef int32_t Integers __attribute__((vector_size(64), may_alias));
 
 static inline Vector vector_of(float value)
 {
@@ -80,6 +81,12 @@ static inline float vector_reduce_sum(Vector vector)
 static inline float vector_reduce_max(Vector vector)
 {
     return _mm512_reduce_max_ps(vector);
+}
+
+static inline Vector vector_floor(Vector vector)
+{
+    enum { DOWN = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC };
+    return _mm512_roundscale_ps(vector, DOWN);
 }
 
 static inline Vector vector_round(Vector vector)

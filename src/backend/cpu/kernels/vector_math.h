@@ -22,6 +22,18 @@ static inline Vector vector_exp2(Vector x)
     return vector_times_power(sum, whole);
 }
 
+/* 2^x for x <= 0, to 1 part in 9,000, which is finer than BF16; exactly 1 at 0, and exactly 0 below -100. */
+static inline Vector vector_rough_exp2(Vector x)
+{
+    static const float terms[] = {0.0770670582F, 0.227644978F, 0.695116791F, 1};
+    Vector whole = vector_floor(x);
+    Vector sum = vector_of(terms[0]);
+    UNROLLED
+    for (size_t i = 1; i < COUNT_OF(terms); i++)
+        sum = vector_fma(sum, x - whole, vector_of(terms[i]));
+    return vector_times_power(sum, whole);
+}
+
 /* Exactly 0 below -60: were it to level off there, x times it would grow with x instead of vanishing. */
 static inline Vector vector_sigmoid(Vector x)
 {

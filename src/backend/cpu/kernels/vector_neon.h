@@ -78,6 +78,11 @@ static inline float vector_reduce_max(Vector vector)
     return vmaxvq_f32(vector);
 }
 
+static inline Vector vector_floor(Vector vector)
+{
+    return vrndmq_f32(vector);
+}
+
 static inline Vector vector_round(Vector vector)
 {
     return vrndnq_f32(vector);

@@ -257,6 +257,7 @@ static void row_kernels_fill(Kernels *kernels)
     kernels->convolve = convolve;
     kernels->recur = recur;
     kernels->quantize = quantize;
+    kernels->quantize_weights = quantize;
     kernels->rotate = rotate;
     kernels->quantize_groups = quantize_groups;
 }

@@ -35,8 +35,8 @@ static inline void output_scale(const AttendJob *job, size_t query, Vector facto
 
 /* Masks scores `seen` to `padded`, a multiple of two vectors, and raises the query's largest score to cover the rest.
  */
-static inline void softmax_admit(Softmax *softmax, const AttendJob *job, size_t query, float *scores, size_t seen,
-                                 size_t padded)
+static inline void query_admit(Softmax *softmax, const AttendJob *job, size_t query, float *scores, size_t seen,
+                               size_t padded)
 {
     Vector masked = vector_of(masked_score);
     for (size_t s = seen / LANES * LANES; s < padded; s += LANES)
@@ -56,6 +56,13 @@ static inline void softmax_admit(Softmax *softmax, const AttendJob *job, size_t 
         output_scale(job, query, shrink);
     }
     softmax->largest[query] = largest;
+}
+
+/* The patch's scores start the scratch, as [QUERY_TILE][SPAN_KEYS]. */
+static inline void softmax_admit(Softmax *softmax, const AttendJob *job, Patch patch, size_t padded)
+{
+    for (size_t r = 0, query = patch.first_query; r < patch.queries; r++, query++)
+        query_admit(softmax, job, query, job->scratch + r * SPAN_KEYS, keys_seen(job, patch, query), padded);
 }
 
 /* `add_patch` adds the patch's weighted values to the outputs, and its weights to the totals. */

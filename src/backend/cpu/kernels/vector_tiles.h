@@ -99,10 +99,10 @@ static void float_patch_add(const AttendJob *job, Softmax *softmax, Patch patch)
             job->queries + patch.first_query * width, width, keys, PAGE_KEYS, width, scores + s, SPAN_KEYS, false};
         strip_multiply(strip, patch.queries, size_min(PAGE_KEYS, padded - s));
     }
+    softmax_admit(softmax, job, patch, padded);
     for (size_t r = 0; r < patch.queries; r++) {
         size_t query = patch.first_query + r;
         float *row = scores + r * SPAN_KEYS;
-        softmax_admit(softmax, job, query, row, keys_seen(job, patch, query), padded);
         Vector largest = vector_of(softmax->largest[query]);
         Vector total = vector_of(0);
         for (size_t s = 0; s < padded; s += LANES) {
@@ -135,7 +135,7 @@ static inline void tile_kernels_fill(Kernels *kernels)
 {
     kernels->float_product = float_product;
     kernels->exact_attention.attend = float_attend;
-    kernels->fast_attention.attend = float_attend;
+    kernels->fast_attention = kernels->exact_attention;
 }
 
 #endif
