@@ -22,6 +22,16 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes
                     -Wmissing-prototypes -Wvla $<$<BOOL:${DECISOR_WERROR}>:-Werror>)
 
+if(APPLE)
+  execute_process(COMMAND brew --prefix OUTPUT_VARIABLE homebrew OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(homebrew)
+    list(APPEND CMAKE_PREFIX_PATH "${homebrew}" "${homebrew}/opt/openssl@3")
+    include_directories(SYSTEM "${homebrew}/include")
+    list(APPEND CMAKE_BUILD_RPATH "${homebrew}/lib") # where FFmpeg is found when it is loaded
+    list(APPEND CMAKE_INSTALL_RPATH "${homebrew}/lib")
+  endif()
+endif()
+
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
@@ -115,6 +125,9 @@ include(cmake/install.cmake)
 if(DECISOR_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_subdirectory(bench/probe)
 endif()
 if(DECISOR_FUZZ)
   add_subdirectory(tests/fuzz)

@@ -32,10 +32,10 @@ lint:
 	@scripts/lint.sh
 
 bench: all
-	@scripts/venv.sh bench/requirements.txt
-	@test -d build/kai-size || build/venv/bin/python bench/make_package.py kai build/kai-size
-	build/venv/bin/python bench/speed.py -m build/kai-size
-	build/venv/bin/python bench/serving.py -m build/kai-size
+	@scripts/need.sh bench
+	@cmake --build build --target probe -- --silent
+	@scripts/venv.sh bench/requirements-peers.txt
+	build/venv/bin/python bench/compare.py $(ARGS)
 
 install: all
 	cmake --install build --prefix "$(PREFIX)"

@@ -1,7 +1,7 @@
-"""Times quantized weights on a 512-token row, in turns on the same cores: Decisor against ONNX Runtime and llama.cpp.
+"""Times Decisor and ONNX Runtime on the same ONNX files: a 512-token row, in turns on the same cores.
 
-Each peer is tried in several configurations, and its fastest counts. The peers are given token ids, while Decisor's
-time includes tokenizing. The conversions are made on the first run, and kept. Needs bench/requirements-formats.txt.
+ONNX Runtime is tried in several configurations, and its fastest counts. It is given token ids, while Decisor's
+time includes tokenizing. The conversions are made on the first run, and kept. Needs tests/reference/requirements.txt.
 """
 
 import argparse
@@ -14,17 +14,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import llama_peer
 import onnx
-import onnxruntime
 import program
-import speed
 import workloads
+from peers.onnx_runtime import open_session
 from reference.convert_onnx import Onnx, export, row_inputs
 from reference.json_files import JsonObject
 from reference.prompts import Decision2Prompts, Row
 
-GGUF = "q4_0.gguf"
 EIGHT_BITS = {"onnx-8bit": Onnx(dynamo=True, symmetric=False)}  # as the Kai conversion is made
 FOUR_BITS = {f"onnx-4bit-{block}": Onnx(dynamo=True, symmetric=True, bits=4, block=block) for block in (32, 128)}
 INT8_ARITHMETIC = 4  # ONNX Runtime's accuracy_level
@@ -53,9 +50,6 @@ def prepare(original: Path, work: Path) -> None:
                 conversion.quantize(original, scratch / "float.onnx", scratch / folder)
                 write_int8_graph(scratch / folder / conversion.graph_name)
                 (scratch / folder).rename(work / folder)
-        if not (work / GGUF).exists():
-            llama_peer.write_q4_0(original, scratch / GGUF)
-            (scratch / GGUF).rename(work / GGUF)
 
 
 def write_int8_graph(graph: Path) -> None:
@@ -78,21 +72,12 @@ def timed(name: str, run: Callable[[], object]) -> Contender:
 
 
 def onnx_runtime(name: str, graph: Path, row: Row, threads: int) -> Contender:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads would slow the next contender
-    return timed(
-        f"ONNX Runtime {name}", partial(onnxruntime.InferenceSession(graph, options).run, None, row_inputs(row))
-    )
+    return timed(f"ONNX Runtime {name}", partial(open_session(graph, threads).run, None, row_inputs(row)))
 
 
-def decisor(arguments: argparse.Namespace, folder: Path, precision: str, request: JsonObject) -> Contender:
-    settings = argparse.Namespace(**vars(arguments) | {"model": folder, "precision": precision})
-
-    def seconds() -> float:
-        return float(speed.run_decisor(settings, [request])["workloads"][0]["seconds"][0])
-
-    return Contender(f"Decisor {folder.name} {precision}", seconds)
+def decisor(arguments: argparse.Namespace, folder: Path, request: JsonObject) -> Contender:
+    command = program.command_line(argparse.Namespace(**vars(arguments) | {"model": folder}), "bench", "auto")
+    return Contender(f"Decisor {folder.name}", lambda: program.bench(command, request)["workloads"][0]["seconds"][0])
 
 
 def race(title: str, own: list[Contender], peers: list[Contender], rounds: int, tokens: int) -> None:
@@ -101,7 +86,8 @@ def race(title: str, own: list[Contender], peers: list[Contender], rounds: int, 
         for contender in own + peers:
             contender.seconds.append(contender.time())
     for contender in own + peers:
-        speed.print_times(f"{contender.name:36}", contender.seconds, tokens)
+        spread = f"{min(contender.seconds):.3f} to {max(contender.seconds):.3f}"
+        print(f"  {contender.name:36} {contender.median:.3f} s ({spread}), {tokens / contender.median:,.0f} tokens/s")
     best = min(peers, key=lambda peer: peer.median)
     for contender in own:
         for peer in peers if len(own) == 1 else [best]:
@@ -122,7 +108,7 @@ def main() -> None:
     if arguments.rounds < 1:
         return
     prompts = Decision2Prompts(arguments.model)
-    (request,) = workloads.make_workload("row512", prompts, None).requests
+    (request,) = workloads.requests_of("row512", prompts)
     (row,) = prompts.encode(request).rows.values()
 
     def runtimes(conversions: dict[str, Onnx]) -> list[Contender]:
@@ -133,15 +119,10 @@ def main() -> None:
         ]
 
     def on_files(conversions: dict[str, Onnx]) -> list[Contender]:
-        return [decisor(arguments, work / folder, "auto", request) for folder in conversions]
+        return [decisor(arguments, work / folder, request) for folder in conversions]
 
     print(f"{threads} thread(s); medians of {arguments.rounds} round(s), with the range")
-    llamas = [
-        timed(f"llama.cpp Q4_0{name}", llama_peer.LlamaRow(work / GGUF, row.ids, threads, flash_attention=bool(name)))
-        for name in ("", " flash attention")
-    ]
-    own = [decisor(arguments, arguments.model, "q4", request), *on_files(FOUR_BITS)]
-    race("4-bit weights", own, runtimes(FOUR_BITS) + llamas, arguments.rounds, len(row.ids))
+    race("The 4-bit ONNX files", on_files(FOUR_BITS), runtimes(FOUR_BITS), arguments.rounds, len(row.ids))
     race("The 8-bit ONNX file", on_files(EIGHT_BITS), runtimes(EIGHT_BITS), arguments.rounds, len(row.ids))
 
 

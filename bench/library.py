@@ -5,6 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+NO_CACHE = 1 << 5
+
 
 class DecisorError(Exception):
     """Carries the library's message."""
@@ -34,11 +36,11 @@ class _Request(ctypes.Structure):
 class Model:
     """An open model. Use it with contextlib.closing."""
 
-    def __init__(self, library: Path, name: str, precision: str, isa: str | None, threads: int) -> None:
+    def __init__(self, library: Path, name: str, precision: str, isa: str | None, threads: int, flags: int = 0) -> None:
         self._library = ctypes.CDLL(str(library.resolve()))
         self._handle = ctypes.c_void_p()
         options = _Options(
-            size=ctypes.sizeof(_Options), precision=precision.encode(), isa=isa and isa.encode(), threads=threads
+            size=ctypes.sizeof(_Options), precision=precision.encode(), isa=isa and isa.encode(), threads=threads, flags=flags
         )
         self._call("decisor_open", name.encode(), ctypes.byref(options), ctypes.byref(self._handle))
 

@@ -71,8 +71,9 @@ PACKAGES: dict[str, Decision2Package | Decision3Package] = {
         ),
         row_limit=8192,
         score_offsets=[0.1, 0.2, 0.0, -0.1, -0.2],
+        adjust=enlarge_embedding,
     ),
-    "eos": Decision2Package("Random-Eos-0.8B", SMALL_QWEN35, row_limit=16384),
+    "eos": Decision2Package("Random-Eos-0.8B", SMALL_QWEN35, row_limit=16384, adjust=enlarge_embedding),
     "d3-edge": decision3_package("random-d3-edge", with_layers(SMALL_QWEN35, "DDADDADDAAAA")),
     "d3-lite": decision3_package("random-d3-lite", SMALL_QWEN35),
 }
@@ -93,6 +94,11 @@ def write_tokenizer(folder: Path, *, with_media: bool) -> None:
         shutil.copyfile(tiny / "tokenizer.json", folder / "tokenizer.json")
 
 
+def write(package: Decision2Package | Decision3Package, folder: Path) -> None:
+    write_tokenizer(folder, with_media=isinstance(package, Decision3Package))
+    package.write(folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", choices=PACKAGES)
@@ -111,8 +117,7 @@ def main() -> None:
         package = with_outliers(package)
 
     out.mkdir(parents=True, exist_ok=True)
-    write_tokenizer(out, with_media=isinstance(package, Decision3Package))
-    package.write(out)
+    write(package, out)
     print(f"{out}: {read_json(out / MANIFEST)['parameters']['loaded']:,} parameters")
 
 

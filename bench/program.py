@@ -11,6 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import checkout
 
@@ -44,6 +45,14 @@ def output_of(words: list[str], standard_input: bytes = b"") -> bytes:
     if process.returncode != 0:
         sys.exit(f"{process.stderr.decode(errors='replace')}the program ended with status {process.returncode}")
     return process.stdout
+
+
+def bench(command: list[str], request: dict[str, Any]) -> dict[str, Any]:
+    """The report of one `decisor bench` process, which warms up and then answers the request once."""
+    # Linux hands a process's peak memory down through fork and exec, so let a small shell do the forking.
+    words = ["sh", "-c", '"$@"; exit', "sh", *command, "--requests", "-", "--runs", "1", "--json"]
+    report: dict[str, Any] = json.loads(output_of(words, json.dumps(request).encode()))
+    return report
 
 
 @contextlib.contextmanager

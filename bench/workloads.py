@@ -1,8 +1,7 @@
-"""The requests that speed.py times."""
+"""The requests that the benchmarks time."""
 
 import bisect
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import checkout
 from reference.decision3 import Decision3Prompts
@@ -11,9 +10,19 @@ from reference.prompts import Decision2Prompts, StockPrompts
 from reference.sample_media import image_url
 from reference.sample_requests import REQUESTS
 
-TEXT_DEFAULTS = ["row512", "sample", "row8192"]
-TOWER_DEFAULTS = ["state700", "image"]
-NAMES = TEXT_DEFAULTS + TOWER_DEFAULTS
+TITLES = {
+    "short": "One short question",
+    "example": "The three-question example",
+    "row128": "A 128-token row",
+    "row512": "A 512-token row",
+    "row2048": "A 2,048-token row",
+    "row8000": "An 8,000-token row",
+    "options77": "77 options",
+    "sample": "typed-decisions-sample",
+    "questions27": "27 questions on 2,500 tokens",
+    "state700": "Three questions on 700 tokens",
+    "image": "Three questions on an image",
+}
 
 Prompts = Decision2Prompts | StockPrompts | Decision3Prompts
 
@@ -25,40 +34,55 @@ _QUESTION = {
     "criteria": {"retry": "Deliver it again", "refund": "Pay the customer back", "call": "Ask the customer"},
 }
 _THREE_QUESTIONS = REQUESTS["damaged-order"]["questions"]
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    requests: list[JsonObject]
-    input_tokens: int
-    has_peer: bool  # the longest row is there for Decisor's memory alone
+_SUBJECTS = ("parcel", "driver", "depot", "gate", "customer", "invoice", "van", "label", "address", "box", "route")
+_TROUBLES = ("late", "missing", "wrong", "damaged", "changed", "refused", "checked")
+_TOPICS = [(subject, trouble) for trouble in _TROUBLES for subject in _SUBJECTS]
 
 
 class UnavailableError(Exception):
     """Says why a workload has to be skipped."""
 
 
-def make_workload(name: str, prompts: Prompts, sample_size: int | None) -> Workload:
+def requests_of(name: str, prompts: Prompts) -> list[JsonObject]:
     if name == "sample":
-        requests = _sample(sample_size)
-    elif name == "image":
-        requests = [_about_image(prompts)]
-    elif name.startswith("state"):
-        requests = [_about_state(int(name.removeprefix("state")), prompts)]
-    else:
-        requests = [_row_of(int(name.removeprefix("row")), prompts)]
-    input_tokens = sum(prompts.encode(request).input_tokens for request in requests)
-    return Workload(name, requests, input_tokens, has_peer=name != "row8192")
+        return _sample()
+    if name.startswith("row"):
+        return [_row_of(int(name.removeprefix("row")), prompts)]
+    makers: dict[str, Callable[[], JsonObject]] = {
+        "short": lambda: {"state": "My parcel is late.", "questions": {"a": {"type": "noul", "instructions": "Upset?"}}},
+        "example": lambda: {"state": REQUESTS["damaged-order"]["state"], "questions": _THREE_QUESTIONS},
+        "options77": _many_options,
+        "questions27": lambda: _about_state(2500, prompts) | {"questions": _many_questions(27)},
+        "state700": lambda: _about_state(700, prompts),
+        "image": lambda: _about_image(prompts),
+    }
+    return [makers[name]()]
 
 
-def _sample(size: int | None) -> list[JsonObject]:
+def varied_requests() -> list[JsonObject]:
+    """Twelve short questions, for measuring how far answers move."""
+    states = [REQUESTS["damaged-order"]["state"], _FILLER, "I was charged twice in May.", "Thanks, the lamp is lovely!"]
+    return [{"state": state, "questions": _THREE_QUESTIONS} for state in states]
+
+
+def _sample() -> list[JsonObject]:
     path = checkout.find_data(_SAMPLE)
     if path is None:
         raise UnavailableError(f"DECISOR_DATA names no folder that holds {_SAMPLE}")
-    requests = checkout.read_requests(path)
-    count = min(size or len(requests), len(requests))
-    return [requests[index * len(requests) // count] for index in range(count)]
+    return checkout.read_requests(path)
+
+
+def _many_options() -> JsonObject:
+    options = {f"{subject}_{trouble}": None for subject, trouble in _TOPICS}
+    question = {"type": "choice", "instructions": "What is this about?", "criteria": options}
+    return {"state": _FILLER, "questions": {"topic": question}}
+
+
+def _many_questions(count: int) -> JsonObject:
+    return {
+        f"{subject}_{trouble}": {"type": "noul", "instructions": f"{subject.title()} {trouble}: does the text say so?"}
+        for subject, trouble in _TOPICS[:count]
+    }
 
 
 def _about_image(prompts: Prompts) -> JsonObject:

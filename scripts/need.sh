@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing for each of: build, test, lint, fuzz, conformance, aarch64. It says so first.
+# Installs what is missing for each of: build, test, lint, fuzz, conformance, aarch64, bench. It says so first.
 set -eu
 
 missing=""
@@ -17,6 +17,30 @@ module() {
     python3 -c "import $1" 2>/dev/null || /usr/bin/python3 -c "import $1" 2>/dev/null || missing="$missing $2"
 }
 
+# Homebrew's headers are not on the compiler's path, so there it is asked for each formula.
+brew_install() {
+    for job in "$@"; do
+        case $job in
+        build) formulas="cmake openssl@3 libmicrohttpd zstd libpng jpeg-turbo webp ffmpeg libcsv" ;;
+        test) formulas="cmocka pytest pkgconf" ;;
+        *) echo "need.sh: $job needs Linux" >&2 && exit 1 ;;
+        esac
+        for formula in $formulas; do
+            [ -d "$(brew --prefix)/opt/$formula" ] || missing="$missing $formula"
+        done
+    done
+    [ -n "$missing" ] || return 0
+    echo "Installing missing packages with Homebrew:$missing" >&2
+    # shellcheck disable=SC2086 # the list is meant to split
+    brew install $missing >&2
+}
+
+if [ "$(uname -s)" = Darwin ]; then
+    command -v brew >/dev/null 2>&1 || { echo "Please install Homebrew first: https://brew.sh" >&2 && exit 1; }
+    brew_install "$@"
+    exit
+fi
+
 for job in "$@"; do
     case $job in
     build)
@@ -28,6 +52,7 @@ for job in "$@"; do
         header openssl/sha.h libssl-dev
         header microhttpd.h libmicrohttpd-dev
         header zstd.h libzstd-dev
+        header csv.h libcsv-dev
         header zlib.h zlib1g-dev
         header png.h libpng-dev
         header jpeglib.h libjpeg-dev
@@ -64,6 +89,10 @@ for job in "$@"; do
         program ffmpeg ffmpeg
         program chromium chromium
         program chromedriver chromium-driver
+        module ensurepip python3-venv
+        ;;
+    bench)
+        program c++ g++
         module ensurepip python3-venv
         ;;
     aarch64)

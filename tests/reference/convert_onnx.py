@@ -137,9 +137,9 @@ class _OnnxRunner(Runner):
         super().__init__(Decision2Prompts(folder), onnxruntime.InferenceSession(graph, options))
         self.score_offsets = read_json(folder / "config.json")["decision2"].get("score_bias", {})
 
-    def _run_row(self, row: Row) -> torch.Tensor:
+    def _run_rows(self, rows: list[Row]) -> list[torch.Tensor]:
         """The head is inside the graph, so no hidden states come out."""
-        return torch.empty(len(row.ids), 0)
+        return [torch.empty(0) for _ in rows]
 
     def _logits(self, row: Row, hidden: torch.Tensor) -> torch.Tensor:
         logits = torch.from_numpy(self.backbone.run(None, row_inputs(row))[0][0]).double()

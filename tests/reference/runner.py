@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from .prompts import Decision2Prompts, Encoding, Row, StockPrompts, is_decision2
 
 PAD_MULTIPLE = 8
 
+Engine = Callable[[list[Row]], list[Any]]  # gives each row's final hidden states at its `read_at`
+
 
 @dataclass(frozen=True)
 class Result:
@@ -28,18 +31,19 @@ class Runner(ABC):
         self.prompts = prompts
         self.backbone = backbone
 
-    def answer(self, request: JsonObject, *, batched: bool = False) -> Result:
-        """With `batched`, the rows run as one right-padded batch, as in the authors' runtime; else one at a time."""
+    def answer(self, request: JsonObject, *, batched: bool = False, engine: Engine | None = None) -> Result:
+        """With `batched`, the rows run as one right-padded batch, as in the authors' runtime; else one at a time.
+
+        An `engine` runs the backbone in place of Transformers.
+        """
         encoding = self.prompts.encode(request)
         rows = {name: row for name, row in encoding.rows.items() if row.ids}
         probabilities = {name: {row.keys[0]: 1.0} for name, row in encoding.rows.items()}
         with torch.inference_mode():
-            if batched and rows:
-                hidden = self._run_batch(list(rows.values()))
-            else:
-                hidden = [self._run_row(row) for row in rows.values()]
+            run = engine or (self._run_batch if batched and rows else self._run_rows)
+            hidden = run(list(rows.values()))
             for (name, row), states in zip(rows.items(), hidden, strict=True):
-                logits = self._logits(row, states[row.read_at].float())
+                logits = self._logits(row, torch.as_tensor(states).float())
                 probabilities[name] = dict(zip(row.keys, logits.softmax(0).tolist(), strict=True))
         return Result(encoding, probabilities)
 
@@ -47,15 +51,18 @@ class Runner(ABC):
     def _logits(self, row: Row, hidden: torch.Tensor) -> torch.Tensor:
         """From the FP32 hidden states at `row.read_at` to one logit per option, in double and ready for softmax."""
 
-    def _run_row(self, row: Row) -> torch.Tensor:
-        hidden: torch.Tensor = self.backbone(input_ids=torch.tensor([row.ids]), use_cache=False).last_hidden_state
-        return hidden[0]
+    def _run_rows(self, rows: list[Row]) -> list[torch.Tensor]:
+        return [
+            self.backbone(input_ids=torch.tensor([row.ids]), use_cache=False).last_hidden_state[0, row.read_at]
+            for row in rows
+        ]
 
     def _run_batch(self, rows: list[Row]) -> list[torch.Tensor]:
         width = math.ceil(max(len(row.ids) for row in rows) / PAD_MULTIPLE) * PAD_MULTIPLE
         ids = torch.tensor([row.ids + [0] * (width - len(row.ids)) for row in rows])
         mask = torch.tensor([[int(position < len(row.ids)) for position in range(width)] for row in rows])
-        return list(self.backbone(input_ids=ids, attention_mask=mask, use_cache=False).last_hidden_state)
+        hidden = self.backbone(input_ids=ids, attention_mask=mask, use_cache=False).last_hidden_state
+        return [states[row.read_at] for row, states in zip(rows, hidden, strict=True)]
 
 
 class Decision2Runner(Runner):

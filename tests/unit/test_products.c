@@ -136,7 +136,7 @@ static void integer_product_check(size_t tokens, size_t width, Fill input_fill, 
                             starts,
                             weights,
                             weights,
-                            ones,
+ PANEL * width,                           ones,
                             sums,
                             floats(3 * (size_t)PANEL, 0),
                             arena_array(&arena, int32_t, (size_t)BLOCK_TOKENS * PANEL),
@@ -187,6 +187,24 @@ TEST(multiplies_integers_exactly)
             integer_product_check(33, 1024, inputs, weights);
         integer_product_check(2, 65536, inputs, FILL_HIGH); /* the widest that a config may ask for */
     }
+}
+
+TEST(looks_nibbles_up)
+{
+    enum { COUNT = 3 * PANEL * CHUNK };
+    level_choose(state);
+    const int8_t *levels = bytes(NIBBLE_LEVELS, FILL_RANDOM);
+    int8_t *found = bytes(COUNT + 1, FILL_HIGH);
+    uint8_t *nibbles = arena_array(&arena, uint8_t, COUNT / 2);
+    int8_t wanted[COUNT + 1] = {[COUNT] = 127};
+    for (size_t i = 0; i < COUNT; i++) {
+        size_t index = random_below(NIBBLE_LEVELS);
+        nibbles[nibble_offset(i)] |= (uint8_t)(index << nibble_shift(i));
+        wanted[i] = levels[index];
+    }
+    level.look_up(nibbles, levels, found, COUNT);
+    assert_memory_equal(found, wanted, sizeof wanted);
+    arena_free(&arena);
 }
 
 /* Fills `values`, [PANEL][width], with what the levels count for. */
@@ -284,6 +302,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ISA_TESTS(multiplies_floats),
         ISA_TESTS(multiplies_integers_exactly),
+        ISA_TESTS(looks_nibbles_up),
         ISA_TESTS(multiplies_groups),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

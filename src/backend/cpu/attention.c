@@ -76,6 +76,9 @@ static void store_task(void *context, size_t item, size_t thread)
     for (size_t position = size_max(piece->position, page * PAGE_KEYS); position < end; position++) {
         size_t index = piece->row + position - piece->position;
         const float *row = row_at(cpu->projected, index) + head * width;
+        const float *ahead = row_at(cpu->projected, size_min(index + ROWS_AHEAD, BLOCK_TOKENS - 1)) + head * width;
+        floats_prefetch(ahead + starts[PART_KEY], width);
+        floats_prefetch(ahead + starts[PART_VALUE], width);
         head_prepare(job, workspace->key, row + starts[PART_KEY], job->layer->weights->attention.key_norm, index);
         memcpy(workspace->value, row + starts[PART_VALUE], width * sizeof *row);
         pass->mode.attention->store(pass->pages[page] + head * head_bytes(cpu, pass->mode.attention),
@@ -111,8 +114,11 @@ static void attend_task(void *context, size_t item, size_t thread)
     for (size_t q = 0; q < count; q++) {
         size_t kept = job->first_kept + (first + q) / group;
         size_t row = job->block->kept_rows[kept];
+        size_t head = key_head * group + (first + q) % group;
         float *query = workspace->queries + q * cpu->head_width;
-        head_prepare(job, query, query_at(job, kept, key_head * group + (first + q) % group),
+        floats_prefetch(query_at(job, size_min(kept + ROWS_AHEAD, BLOCK_TOKENS - 1), head), width);
+        floats_prefetch(row_at(cpu->attended, kept) + head * width, width);
+        head_prepare(job, query, query_at(job, kept, head),
                      job->layer->weights->attention.query_norm, row);
         cpu->kernels.scale(query, query, to_exponent, NULL, width);
         visible[q] = job->block->visible[row];

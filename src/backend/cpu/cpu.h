@@ -22,6 +22,15 @@ static inline float *row_at(Rows rows, size_t index)
     return rows.data + index * rows.stride;
 }
 
+/* A head's part of one row lies far from that of the next, where the CPU does not look ahead by itself. */
+enum { ROWS_AHEAD = 4 };
+
+static inline void floats_prefetch(const float *values, size_t count)
+{
+    for (size_t i = 0; i < count; i += 16)
+        __builtin_prefetch(values + i, 0, 2);
+}
+
 /* The extra cache line keeps the rows of a power-of-two width from falling into one cache set. */
 static inline size_t row_stride(size_t width)
 {
@@ -31,8 +40,7 @@ static inline size_t row_stride(size_t width)
 /* How a projection is packed. */
 typedef struct {
     size_t bits;
-    size_t group;    /* of inputs that share a scale and an offset; 0 for q8's one scale an output */
-    bool is_rotated; /* and balanced; published integers are neither */
+    size_t group;    /* of inputs that share a scale and an offset; 0 where the weights are rotated instead */
 } Form;
 
 /* The input channels that stay in FP32. */
@@ -101,7 +109,7 @@ static inline GroupedPanel grouped_panel(const Projection *projection, size_t pa
 /* An FP32 channel costs as much as four integer ones, so this many add a sixteenth. */
 static inline size_t projection_outlier_room(const Projection *projection)
 {
-    return projection->form.is_rotated ? 0 : projection->width / 64;
+    return projection->form.group ? projection->width / 64 : 0;
 }
 
 /* The row of weights behind an output. */
@@ -243,7 +251,8 @@ typedef struct {
 void projection_init(Projection *projection, Norm norm, Edge edge, const Tensor *const parts[MAX_PARTS]);
 Source projection_source(const Projection *projection, size_t output);
 void source_widen(const Projection *projection, Source source, size_t column, size_t count, float *values);
-const float *projection_widen_panel(const Projection *projection, size_t panel, float *weights, float biases[PANEL]);
+void projection_widen_panel(const Projection *projection, size_t panel, float *weights);
+const float *projection_biases(const Projection *projection, size_t panel, float biases[PANEL]);
 void projection_release(const Projection *projection);
 void project(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output);
 void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output, size_t first_panel,
@@ -290,11 +299,14 @@ size_t projection_rank(const Projection *projection);
 size_t merge_floats(const Projection *projection);
 void projection_merge(Cpu *cpu, Projection *projection);
 
-/* pack_groups.c. outliers_choose() uses the statistics up; `rotation` is that of the weights. */
+/* pack_groups.c. outliers_choose() uses the statistics up. */
 Form form_choose(const Projection *projection, Precision precision);
 void outliers_choose(Projection *projection);
-void groups_pack(const Cpu *cpu, const Projection *projection, size_t output, const Rotation *rotation,
-                 const Workspace *workspace);
+void groups_pack(const Cpu *cpu, const Projection *projection, size_t output, const Workspace *workspace);
+
+/* pack_nibbles.c: packs the rotated weights in the workspace's `work`, and returns their scale. */
+extern const int8_t nibble_levels[NIBBLE_LEVELS];
+float nibbles_pack(const Projection *projection, size_t output, const Workspace *workspace, int32_t *sum);
 
 /* pack.c */
 Precision cpu_choose_packing(Backend *backend, Precision wanted);

@@ -70,6 +70,8 @@ static void segment_convolve(const Head *head, const Segment *segment, size_t ro
     for (size_t t = 0; t < count; t++) {
         const float *inputs[CONVOLUTION_TAPS];
         float *output = segment->output + t * segment->output_stride;
+        size_t ahead = size_min(row + t + ROWS_AHEAD, BLOCK_TOKENS - 1);
+        floats_prefetch(row_at(head->cpu->projected, ahead) + segment->channel, segment->width);
         for (size_t n = 0; n < CONVOLUTION_TAPS; n++)
             inputs[n] = segment_input(head, segment, row, t + n);
         head->cpu->kernels.convolve(output, inputs, head->layer->weights->delta.taps + segment->channel,
@@ -103,10 +105,14 @@ static void head_advance(const Head *head, size_t row, size_t count)
     for (size_t i = 0; i < SEGMENTS; i++)
         segment_convolve(head, &head->segments[i], row, count);
 
+    size_t column = head->index * shape->value_width;
+    size_t gate_column = head->layer->projections[SITE_MIXER_IN].starts[1] + column;
     float decays[DELTA_TOKENS];
     float strengths[DELTA_TOKENS];
     float decay_rate = expf(weights->decay_log[head->index]);
     for (size_t t = 0; t < count; t++) {
+        floats_prefetch(row_at(cpu->projected, row + t) + gate_column, shape->value_width);
+        floats_prefetch(row_at(cpu->recalled, row + t) + column, shape->value_width);
         const float *rates = row_at(cpu->rates, row + t) + head->index;
         float exponent = -decay_rate * softplus(rates[0] + weights->decay_bias[head->index]);
         decays[t] = exponent < -50 ? 0 : expf(exponent); /* a state scaled into subnormal numbers would be slow */
@@ -117,8 +123,6 @@ static void head_advance(const Head *head, size_t row, size_t count)
     cpu->kernels.recur(&(Recurrence){count, shape->key_width, values->output_stride, queries, keys, values->output,
                                      decays, strengths, head->state});
 
-    size_t column = head->index * shape->value_width;
-    size_t gate_column = head->layer->projections[SITE_MIXER_IN].starts[1] + column;
     for (size_t t = 0; t < count; t++) {
         float *output = row_at(cpu->recalled, row + t) + column;
         rms_norm(cpu, output, values->output + t * values->output_stride, weights->norm, shape->value_width);

@@ -5,18 +5,14 @@
  * groups' offsets, form one narrow FP32 product beside the integer one. */
 #include "backend/cpu/projection.h"
 
-void grouped_quantize(const ProjectJob *job, size_t token, const Rotation *rotation, const float *values, float *work)
+void grouped_quantize(const ProjectJob *job, size_t token, const float *centre, const float *values, float *work)
 {
     const Cpu *cpu = job->cpu;
     const Projection *projection = job->projection;
     const Packed *packed = &projection->packed;
     float *float_inputs = row_at(cpu->float_inputs, token);
-    if (projection->form.is_rotated) {
-        cpu->kernels.rotate(rotation, values, work);
-    } else {
-        for (size_t i = 0; i < projection->width; i++)
-            work[i] = values[i] - rotation->centre[i];
-    }
+    for (size_t i = 0; i < projection->width; i++)
+        work[i] = values[i] - centre[i];
     for (size_t i = 0; i < packed->outliers->count; i++) {
         float_inputs[projection_groups(projection) + i] = work[packed->outliers->channels[i]];
         work[packed->outliers->channels[i]] = 0;

@@ -9,8 +9,9 @@
  * B  balances: a diagonal that evens each channel's spread between activations and weights, with random signs.
  * H  rotates: a Hadamard transform, which spreads what is left of an outlier over a block.
  *
- * Only the two bracketed factors are rounded. c and B come from one FP32 pass over the samples. q4 rounds
- * the same factors in groups, and published integers are only centred (pack_groups.c). */
+ * Only the two bracketed factors are rounded. c and B come from one pass over the samples, on a draft that has
+ * neither: that is close enough for means and spreads, and far faster than FP32. q4 rounds
+ * the weights to 16 levels (pack_nibbles.c), and published integers are only centred (pack_groups.c). */
 #include <math.h>
 
 #include "backend/cpu/cpu.h"
@@ -26,6 +27,7 @@ typedef struct {
     Projection *projection;
     float *weight_balance; /* [width]: first the columns' sums of squares, then B */
     const float *zeros;
+    bool is_draft;
 } PackJob;
 
 /* The projections that are packed: the language model's, then the tower's and its merger's. */
@@ -52,7 +54,7 @@ Precision cpu_choose_packing(Backend *backend, Precision wanted)
 {
     const Cpu *cpu = (Cpu *)backend;
     for (size_t i = 0; i < layers_projections(cpu); i++)
-        backend->has_published_integers |= !form_choose(projection_at(cpu, i), wanted).is_rotated;
+        backend->has_published_integers |= form_choose(projection_at(cpu, i), wanted).group > 0;
     Precision chosen = PRECISION_Q8;
     for (size_t i = 0; i < projection_count(cpu); i++) {
         Projection *projection = projection_at(cpu, i);
@@ -152,29 +154,42 @@ static void balance_set(const PackJob *job)
     }
 }
 
+static float bytes_pack(const PackJob *job, size_t output, const Rotation *rotation, const Workspace *workspace,
+                        int32_t *sum)
+{
+    size_t width = rotation->width;
+    int8_t *levels = (int8_t *)workspace->levels;
+    float scale = job->cpu->kernels.quantize_weights(rotation, workspace->row, workspace->work, levels, CHUNK);
+    int32_t total = 0;
+    for (size_t i = 0; i < width; i++)
+        total += levels[i];
+    int8_t *weights = job->projection->packed.weights;
+    for (size_t i = 0; i < width; i += 4)
+        memcpy(weights + weight_offset(output, i, width), levels + i, 4);
+    *sum = total;
+    return scale;
+}
+
 static void output_pack(const PackJob *job, size_t output, const Workspace *workspace)
 {
     const Projection *projection = job->projection;
     Source source = projection_source(projection, output);
-    size_t width = projection->width;
-    Rotation rotation = {width, projection->block, job->zeros, job->weight_balance, 0};
     if (!source.matrix)
         return;
     if (projection->form.group) {
-        groups_pack(job->cpu, projection, output, &rotation, workspace);
+        groups_pack(job->cpu, projection, output, workspace);
         return;
     }
-    source_widen(projection, source, 0, width, workspace->row);
-    int8_t *levels = (int8_t *)workspace->levels;
-    float scale = job->cpu->kernels.quantize_weights(&rotation, workspace->row, workspace->work, levels, CHUNK);
-
-    int32_t sum = 0;
-    for (size_t i = 0; i < width; i++)
-        sum += levels[i];
-    int8_t *weights = projection->packed.weights;
-    for (size_t i = 0; i < width; i += 4)
-        memcpy(weights + weight_offset(output, i, width), levels + i, 4);
-    projection->packed.sums[output] = sum;
+    Rotation rotation = {projection->width, projection->block, job->zeros, job->weight_balance, 0};
+    int32_t *sum = &projection->packed.sums[output];
+    float scale = 0;
+    source_widen(projection, source, 0, projection->width, workspace->row);
+    if (projection->form.bits == 4) {
+        job->cpu->kernels.rotate(&rotation, workspace->row, workspace->work);
+        scale = nibbles_pack(projection, output, workspace, sum);
+    } else {
+        scale = bytes_pack(job, output, &rotation, workspace, sum);
+    }
     projection->packed.scales[output] = scale / (float)projection->block; /* H H' is the block size, not 1 */
 }
 
@@ -185,9 +200,10 @@ static void panel_pack_task(void *context, size_t panel, size_t thread)
     const Workspace *workspace = &job->cpu->workspaces[thread];
     Outlet biases = {EDGE_STORE, projection->packed.biases + panel * PANEL * ROLE_COUNT, PANEL};
     float room[PANEL];
-    const float *own = projection_widen_panel(projection, panel, workspace->panel, room);
-    job->cpu->kernels.float_product(&(FloatProduct){ROLE_COUNT, projection->width, projection->packed.centres,
-                                                    projection->width, workspace->panel, biases, own});
+    if (!job->is_draft)
+        projection_widen_panel(projection, panel, workspace->panel);
+    job->cpu->kernels.float_product(&(FloatProduct){ROLE_COUNT, job->is_draft ? 0 : projection->width, projection->packed.centres,
+                                                    projection->width, workspace->panel, biases, projection_biases(projection, panel, room)});
     for (size_t output = panel * PANEL; output < (panel + 1) * PANEL; output++)
         output_pack(job, output, workspace);
 }
@@ -197,7 +213,10 @@ static void projection_pack(PackJob *job)
     Projection *projection = job->projection;
     projection_merge(job->cpu, projection);
     centres_set(projection);
-    if (projection->form.is_rotated) {
+    if (job->is_draft) {
+        for (size_t i = 0; i < projection->inputs; i++)
+            job->weight_balance[i] = projection->packed.balance[i] = sign_of_channel(i);
+    } else if (!projection->form.group) {
         pool_run(job->cpu->pool, divide_up(projection->inputs, COLUMNS_PER_TASK), column_squares_task, job);
         balance_set(job);
     } else {
@@ -207,10 +226,11 @@ static void projection_pack(PackJob *job)
     projection_release(projection);
 }
 
-/* Runs a plan with FP32 projections, and with q8's attention, whose form saved prefixes then have. */
-static bool plan_run_exactly(Cpu *cpu, const Plan *plan, bool gathers, Progress progress, Error *error)
+/* With q8's attention, whose form saved prefixes then have. */
+static bool plan_run(Cpu *cpu, const Plan *plan, Mode mode, Progress progress, Error *error)
 {
-    Mode mode = {.attention = &cpu->kernels.fast_attention, .gathers = gathers, .is_frugal = true};
+    mode.attention = &cpu->kernels.fast_attention;
+    mode.is_frugal = true;
     Pass *pass = pass_begin_in_mode(cpu, plan, mode, NULL, error);
     if (!pass)
         return false;
@@ -222,31 +242,37 @@ static bool plan_run_exactly(Cpu *cpu, const Plan *plan, bool gathers, Progress 
     return true;
 }
 
+static void projections_pack(Cpu *cpu, PackJob job, const char *item, Progress progress)
+{
+    for (size_t i = 0; i < projection_count(cpu); i++) {
+        job.cpu = i < layers_projections(cpu) ? cpu : cpu->tower;
+        job.projection = projection_at(cpu, i);
+        projection_pack(&job);
+        progress_report(progress, "pack", item, i + 1, projection_count(cpu));
+    }
+}
+
 bool cpu_pack(Backend *backend, const Plan *samples, const Plan *lead, char *packed, Progress progress, Error *error)
 {
     Cpu *cpu = (Cpu *)backend;
     Arena arena = {0};
-    size_t count = projection_count(cpu);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < projection_count(cpu); i++) {
         Projection *projection = projection_at(cpu, i);
         projection->statistics = (Statistics){.sums = arena_array(&arena, double, projection->width *ROLE_COUNT),
                                               .squares = arena_array(&arena, double, projection->width)};
     }
     size_t widest = size_max(cpu->widest, cpu->tower ? cpu->tower->widest : 0);
-    PackJob job = {cpu, NULL, arena_array(&arena, float, widest), arena_array(&arena, float, widest)};
-    bool ok = (!arena.failed || fail_memory(error)) &&
-              (!lead || plan_run_exactly(cpu, lead, false, (Progress){0}, error)) &&
-              plan_run_exactly(cpu, samples, true, progress, error);
+    PackJob job = {cpu, NULL, arena_array(&arena, float, widest), arena_array(&arena, float, widest), true};
     packed_lay_out(cpu, packed);
-    for (size_t i = 0; i < count; i++) {
-        job.cpu = i < layers_projections(cpu) ? cpu : cpu->tower;
-        job.projection = projection_at(cpu, i);
-        if (ok) {
-            projection_pack(&job);
-            progress_report(progress, "pack", "weights", i + 1, count);
-        }
-        job.projection->statistics = (Statistics){0};
-    }
+    bool ok = (!arena.failed || fail_memory(error)) && (!lead || plan_run(cpu, lead, (Mode){0}, (Progress){0}, error));
+    if (ok)
+        projections_pack(cpu, job, "draft", progress);
+    ok = ok && plan_run(cpu, samples, (Mode){.is_integer = true, .gathers = true}, progress, error);
+    job.is_draft = false;
+    if (ok)
+        projections_pack(cpu, job, "weights", progress);
+    for (size_t i = 0; i < projection_count(cpu); i++)
+        projection_at(cpu, i)->statistics = (Statistics){0};
     arena_free(&arena);
     return ok;
 }

@@ -1,10 +1,10 @@
-/* Packs weights in groups: published integers as they are, and floats rounded to a grid for each group. */
+/* Packs weights in groups: published integers as they are, and floats that share a projection with them as 8 bits. */
 #include <math.h>
 
 #include "backend/cpu/cpu.h"
 #include "package/coding.h"
 
-enum { LARGEST_GROUP = 128, LANES = 8 };
+enum { LARGEST_GROUP = 128 };
 
 /* A channel is an outlier when its variance is this many times the typical one. */
 static const double outlier_ratio = 9;
@@ -24,8 +24,8 @@ Form form_choose(const Projection *projection, Precision precision)
             form.group /= 2;
     }
     if (form.bits > 0)
-        return (Form){has_floats ? 8 : form.bits, form.group, false};
-    return precision == PRECISION_Q4 ? (Form){4, size_min(projection->block, LARGEST_GROUP), true} : (Form){8, 0, true};
+        return (Form){has_floats ? 8 : form.bits, form.group};
+    return (Form){precision == PRECISION_Q4 ? 4 : 8, 0};
 }
 
 void outliers_choose(Projection *projection)
@@ -54,51 +54,23 @@ typedef struct {
     float scale, offset;
 } Grid;
 
-/* Adding and taking away 1.5 * 2^23 rounds to the nearest integer, in a form that compilers vectorise. */
-static float level_of(float value, Grid grid, float top)
+/* A weight that is not finite leaves a grid of NaN. */
+static Grid group_round(const float *values, size_t count, uint8_t *levels)
 {
-    float level = (value - grid.offset) / grid.scale;
-    level = level > 0 ? level : 0;
-    return ((level < top ? level : top) + 0x1.8p23F) - 0x1.8p23F;
-}
-
-static float grid_error(const float *values, size_t count, Grid grid, float top)
-{
-    float sums[LANES] = {0};
-    for (size_t start = 0; start < count; start += LANES) {
-        for (size_t i = 0; i < LANES; i++) {
-            float difference = level_of(values[start + i], grid, top) * grid.scale + grid.offset - values[start + i];
-            sums[i] += difference * difference;
-        }
-    }
-    for (size_t i = 1; i < LANES; i++)
-        sums[0] += sums[i];
-    return sums[0];
-}
-
-/* With 16 levels it pays to cut the extremes off. A weight that is not finite leaves a grid of NaN. */
-static Grid group_round(const float *values, size_t count, size_t bits, uint8_t *levels)
-{
-    static const float reaches[] = {1, 0.95F, 0.9F, 0.85F};
-    float top = (float)((1 << bits) - 1);
     float low = values[0];
     float high = values[0];
+    float poison = 0;
     for (size_t i = 0; i < count; i++) {
         low = values[i] < low ? values[i] : low;
         high = values[i] > high ? values[i] : high;
+        poison += values[i] * 0;
     }
-    Grid best = {NAN, NAN};
-    float least = INFINITY;
-    for (size_t i = 0; i < (bits == 4 ? COUNT_OF(reaches) : 1); i++) {
-        float range = (high - low) * reaches[i];
-        Grid grid = {fmaxf(range / top, 1e-30F), (low + high - range) / 2};
-        float error = grid_error(values, count, grid, top);
-        best = error < least ? grid : best;
-        least = error < least ? error : least;
+    Grid grid = {fmaxf((high - low) / UINT8_MAX, 1e-30F) + poison, low + poison};
+    for (size_t i = 0; i < count; i++) {
+        float level = (values[i] - grid.offset) / grid.scale + 0.5F;
+        levels[i] = level < UINT8_MAX ? (uint8_t)level : UINT8_MAX;
     }
-    for (size_t i = 0; i < count; i++)
-        levels[i] = (uint8_t)level_of(values[i], best, top);
-    return best;
+    return grid;
 }
 
 static void levels_store(const Projection *projection, size_t output, const uint8_t *levels, uint8_t flip)
@@ -113,36 +85,31 @@ static void levels_store(const Projection *projection, size_t output, const uint
     }
 }
 
-void groups_pack(const Cpu *cpu, const Projection *projection, size_t output, const Rotation *rotation,
-                 const Workspace *workspace)
+void groups_pack(const Cpu *cpu, const Projection *projection, size_t output, const Workspace *workspace)
 {
     Form form = projection->form;
     Source source = projection_source(projection, output);
     bool is_published = tensor_has_integers(source.matrix) && !source.matrix->adapter;
     uint8_t *levels = workspace->levels;
-    const float *values = form.is_rotated ? workspace->work : workspace->row;
     if (is_published) {
         memset(levels, 0, projection->width);
         coding_levels(source.matrix, source.row, 0, projection->inputs, levels);
     } else {
         source_widen(projection, source, 0, projection->width, workspace->row);
     }
-    if (form.is_rotated)
-        cpu->kernels.rotate(rotation, workspace->row, workspace->work);
 
     uint8_t flip = level_flip(&cpu->kernels, form.bits);
-    float gain = form.is_rotated ? (float)projection->block : 1; /* H H' is the block size, not 1 */
     GroupedPanel panel = grouped_panel(projection, output / PANEL);
     size_t index = output % PANEL;
     for (size_t start = 0; start < projection->width; start += form.group, index += PANEL) {
         Grid grid = {0};
         if (!is_published)
             grid =
-                group_round(values + start, size_min(form.group, projection->width - start), form.bits, levels + start);
+                group_round(workspace->row + start, size_min(form.group, projection->width - start), levels + start);
         else if (start < projection->inputs)
             coding_line(source.matrix, source.row, start, &grid.scale, &grid.offset);
-        panel.scales[index] = grid.scale / gain;
-        panel.offsets[index] = (grid.offset + (float)flip * grid.scale) / gain;
+        panel.scales[index] = grid.scale;
+        panel.offsets[index] = grid.offset + (float)flip * grid.scale;
     }
     levels_store(projection, output, levels, flip);
 }

@@ -2,7 +2,7 @@
  * panels of outputs. No sum is ever split between threads. */
 #include "backend/cpu/projection.h"
 
-enum { LARGEST_BLOCK = 1024, TOKENS_PER_TASK = 4, WIDEN_INPUTS = 128 };
+enum { LARGEST_BLOCK = 1024, TOKENS_PER_TASK = 4, WIDEN_INPUTS = 1024 };
 
 void projection_init(Projection *projection, Norm norm, Edge edge, const Tensor *const parts[MAX_PARTS])
 {
@@ -45,22 +45,34 @@ void source_widen(const Projection *projection, Source source, size_t column, si
     memset(values + real, 0, (count - real) * sizeof *values);
 }
 
+typedef float Quad __attribute__((vector_size(16)));
+
+static inline void quads_transpose(Quad a, Quad b, Quad c, Quad d, float *panel)
+{
+    for (size_t i = 0; i < 4; i++)
+        memcpy(panel + i * PANEL, &(Quad){a[i], b[i], c[i], d[i]}, sizeof(Quad));
+}
+
 /* Gives a panel as FP32 [width][PANEL]. Doing that for every block costs little beside the product, and spares a copy
- * of the weights at twice their size. Returns `biases`, filled, or NULL if there are none. */
-const float *projection_widen_panel(const Projection *projection, size_t panel, float *weights, float biases[PANEL])
+ * of the weights at twice their size. */
+void projection_widen_panel(const Projection *projection, size_t panel, float *weights)
 {
     enum { GROUP = 4 };
     for (size_t first = 0; first < PANEL; first += GROUP) {
         for (size_t start = 0; start < projection->width; start += WIDEN_INPUTS) {
-            float rows[GROUP][WIDEN_INPUTS];
+            Quad rows[GROUP][WIDEN_INPUTS / GROUP];
+            size_t count = size_min(WIDEN_INPUTS, projection->width - start);
             for (size_t j = 0; j < GROUP; j++)
-                source_widen(projection, projection_source(projection, panel * PANEL + first + j), start, WIDEN_INPUTS,
-                             rows[j]);
-            for (size_t i = 0; i < size_min(WIDEN_INPUTS, projection->width - start); i++)
-                for (size_t j = 0; j < GROUP; j++)
-                    weights[(start + i) * PANEL + first + j] = rows[j][i];
+                source_widen(projection, projection_source(projection, panel * PANEL + first + j), start, count, (float *)rows[j]);
+            for (size_t i = 0; i < count / GROUP; i++)
+                quads_transpose(rows[0][i], rows[1][i], rows[2][i], rows[3][i], weights + (start + GROUP * i) * PANEL + first);
         }
     }
+}
+
+/* Returns `biases`, filled, or NULL if there are none. */
+const float *projection_biases(const Projection *projection, size_t panel, float biases[PANEL])
+{
     for (size_t j = 0; j < PANEL; j++) {
         Source source = projection_source(projection, panel * PANEL + j);
         biases[j] = source.matrix && source.matrix->bias ? source.matrix->bias[source.row] : 0;
@@ -97,7 +109,8 @@ static void float_product_task(void *context, size_t item, size_t thread)
     Share share = share_of(job, item);
     float *weights = job->cpu->workspaces[thread].panel;
     float room[PANEL];
-    const float *biases = projection_widen_panel(job->projection, share.panel, weights, room);
+    const float *biases = projection_biases(job->projection, share.panel, room);
+    projection_widen_panel(job->projection, share.panel, weights);
     job->cpu->kernels.float_product(&(FloatProduct){.tokens = share.tokens,
                                                     .width = job->projection->width,
                                                     .inputs = row_at(job->input, share.first),
@@ -125,7 +138,7 @@ static void quantize_task(void *context, size_t item, size_t thread)
         Rotation rotation = {width, projection->block, projection->packed.centres + role * width,
                              projection->packed.balance, cpu->kernels.activation_flip};
         if (projection->form.group)
-            grouped_quantize(job, t, &rotation, values, workspace->work);
+            grouped_quantize(job, t, rotation.centre, values, workspace->work);
         else
             cpu->scales[t] = cpu->kernels.quantize(&rotation, values, workspace->work,
                                                    cpu->quantized + activation_offset(t, width), TILE_BYTES);
@@ -141,13 +154,21 @@ static void integer_product_task(void *context, size_t item, size_t thread)
     size_t width = job->projection->width;
     Share share = share_of(job, item);
     size_t panel = share.panel;
+    size_t panel_bytes = projection_panel_bytes(job->projection);
+    const int8_t *weights = packed->weights + panel * panel_bytes;
+    if (job->projection->form.bits == 4) {
+        int8_t *spread = (int8_t *)cpu->workspaces[thread].levels;
+        cpu->kernels.look_up((const uint8_t *)weights, nibble_levels, spread, PANEL * width);
+        weights = spread;
+    }
     cpu->kernels.integer_product(&(IntegerProduct){.tokens = share.tokens,
                                                    .width = width,
                                                    .inputs = cpu->quantized + share.first * width,
                                                    .input_scales = cpu->scales + share.first,
                                                    .bias_starts = cpu->bias_starts + share.first,
-                                                   .weights = packed->weights + panel * PANEL * width,
-                                                   .next_weights = packed->weights + share.next_panel * PANEL * width,
+                                                   .weights = weights,
+                                                   .next_weights = packed->weights + share.next_panel * panel_bytes,
+.next_bytes = panel_bytes,
                                                    .weight_scales = packed->scales + panel * PANEL,
                                                    .weight_sums = packed->sums + panel * PANEL,
                                                    .biases = packed->biases + panel * PANEL * ROLE_COUNT,
@@ -205,17 +226,19 @@ void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows 
         return;
     ProjectJob job = {cpu, projection, batch, input, output, first_panel, end_panel, batch.count};
     size_t token_tasks = divide_up(batch.count, TOKENS_PER_TASK);
-    if (pass->mode.is_integer && projection->packed.weights) {
+    bool is_integer = pass->mode.is_integer && projection->packed.weights;
+    if (is_integer)
         pool_run(cpu->pool, token_tasks, quantize_task, &job);
-        products_run(&job, 6, projection->form.group ? grouped_product_task : integer_product_task);
-        return;
-    }
-    if (projection->norm.weights) {
+    if (projection->norm.weights && (!is_integer || pass->mode.gathers)) {
         pool_run(cpu->pool, token_tasks, norm_task, &job);
         job.input = cpu->normed;
     }
     if (pass->mode.gathers && projection->statistics.sums)
         statistics_add(projection, batch, job.input);
+    if (is_integer) {
+        products_run(&job, 6, projection->form.group ? grouped_product_task : integer_product_task);
+        return;
+    }
     if (pass->mode.tap)
         tap_show(pass, &job);
     projection_merge(pass->cpu, projection);

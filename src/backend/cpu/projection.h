@@ -35,7 +35,7 @@ static inline Outlet outlet_of(const ProjectJob *job, Share share)
 }
 
 /* grouped.c */
-void grouped_quantize(const ProjectJob *job, size_t token, const Rotation *rotation, const float *values, float *work);
+void grouped_quantize(const ProjectJob *job, size_t token, const float *centre, const float *values, float *work);
 void grouped_product_task(void *context, size_t item, size_t thread);
 
 #endif

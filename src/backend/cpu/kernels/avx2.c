@@ -1,9 +1,12 @@
 /* AVX2 with FMA.
  *
- * The int8 product works in tiles of 4 tokens by 16 outputs. vpmaddubsw multiplies unsigned by signed bytes and adds
- * pairs with silent saturation. Giving it |weight| and the activation with the weight's sign keeps a pair within
- * 2 * 127 * 127, so nothing saturates and the sums are exact. 4-bit levels need no such care: 32 of their
- * products fit in 16 bits, where they are summed before they are widened. */
+ * vpmaddubsw multiplies unsigned by signed bytes and adds pairs with silent saturation, and widening its sums costs as
+ * much as it does. So the int8 product takes activations plus 128, and weights whose scale keeps each pair's sum within
+ * 128, and the sizes of two pairs within 258. Then nothing saturates, and two pairs are summed in 16 bits before they
+ * are widened. Its tile is 8 tokens by 8 outputs.
+ *
+ * The grouped product cannot choose its weights. Its tile is 4 tokens by 16 outputs. 32 products of 4-bit levels fit in
+ * 16 bits. With 8-bit levels it multiplies |level| by the activation with the level's sign, which cannot saturate. */
 #include "backend/cpu/kernels/vector_avx2.h"
 
 #include "backend/cpu/kernels/vector_rows.h"
@@ -57,8 +60,9 @@ static inline __m256i quad_spread(const int8_t *inputs)
     return _mm256_broadcastd_epi32(_mm_loadu_si32(inputs));
 }
 
-/* Keeps GCC from putting additions off, which would spill their terms. */
-#define SETTLE(sum) __asm__ volatile("" : "+x"(sum))
+/* With the intrinsics, GCC 12 puts additions off and spills their terms, or copies each sum from register to register.
+ */
+#define ADD_IN_PLACE(instruction, sum, term) __asm__ volatile(instruction " %1, %0, %0" : "+x"(sum) : "x"(term))
 
 static void integer_tile(const int8_t *inputs, const Octet *octet, size_t count, bool adds, Lookahead *lookahead,
                          int32_t *output)
@@ -69,7 +73,7 @@ static void integer_tile(const int8_t *inputs, const Octet *octet, size_t count,
         sums[t] = adds ? _mm256_loadu_si256((const void *)(output + t * PANEL)) : _mm256_setzero_si256();
     for (size_t start = 0; start < count; start += CHUNK, inputs += TILE_BYTES) {
         lookahead_step(lookahead);
-#pragma GCC unroll 2
+#pragma GCC unroll 1
         for (size_t i = 0; i < CHUNK; i += 8, octet++) {
             Octet weights = *octet;
             UNROLLED
@@ -77,8 +81,7 @@ static void integer_tile(const int8_t *inputs, const Octet *octet, size_t count,
                 __m256i first = _mm256_maddubs_epi16(quad_spread(inputs + t * CHUNK + i), weights.first);
                 __m256i second = _mm256_maddubs_epi16(quad_spread(inputs + t * CHUNK + i + 4), weights.second);
                 __m256i shorts = _mm256_add_epi16(_mm256_sub_epi16(first, weights.correction), second);
-                sums[t] = _mm256_add_epi32(sums[t], _mm256_madd_epi16(shorts, _mm256_set1_epi16(1)));
-                SETTLE(sums[t]);
+                ADD_IN_PLACE("vpaddd", sums[t], _mm256_madd_epi16(shorts, _mm256_set1_epi16(1)));
             }
         }
     }
@@ -111,6 +114,16 @@ static void integer_product(const IntegerProduct *job)
     }
 }
 
+static void look_up(const uint8_t *nibbles, const int8_t levels[NIBBLE_LEVELS], int8_t *weights, size_t count)
+{
+    __m256i table = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)levels));
+    for (size_t i = 0; i < count; i += 32) {
+        __m256i both = _mm256_load_si256((const void *)(nibbles + nibble_offset(i)));
+        __m256i indices = _mm256_and_si256(nibble_shift(i) ? _mm256_srli_epi16(both, 4) : both, _mm256_set1_epi8(15));
+        _mm256_store_si256((void *)(weights + i), _mm256_shuffle_epi8(table, indices));
+    }
+}
+
 /* The sums of `count` inputs, at most NIBBLE_STRETCH, for half a panel. */
 ALWAYS_INLINE void stretch_sum(__m256i sums[TOKENS][2], const int8_t *inputs, const uint8_t *levels, size_t count,
                                size_t bits)
@@ -120,12 +133,14 @@ ALWAYS_INLINE void stretch_sum(__m256i sums[TOKENS][2], const int8_t *inputs, co
         __m256i weights[2] = {_mm256_load_si256((const void *)levels), _mm256_load_si256((const void *)(levels + 32))};
         UNROLLED
         for (size_t t = 0; t < TOKENS; t++) {
-            __m256i x = _mm256_broadcastd_epi32(_mm_loadu_si32(inputs + t * CHUNK + i));
+            __m256i x = quad_spread(inputs + t * CHUNK + i);
             UNROLLED
-            for (size_t j = 0; j < 2; j++)
-                sums[t][j] = bits == 4 ? _mm256_add_epi16(sums[t][j], _mm256_maddubs_epi16(weights[j], x))
-                                       : _mm256_add_epi32(sums[t][j],
-                                                          quads_multiply(x, weights[j], _mm256_abs_epi8(weights[j])));
+            for (size_t j = 0; j < 2; j++) {
+                if (bits == 4)
+                    ADD_IN_PLACE("vpaddw", sums[t][j], _mm256_maddubs_epi16(weights[j], x));
+                else
+                    ADD_IN_PLACE("vpaddd", sums[t][j], quads_multiply(x, weights[j], _mm256_abs_epi8(weights[j])));
+            }
         }
     }
 }
@@ -184,6 +199,7 @@ void kernels_fill_avx2(Kernels *kernels)
     kernels->integer_product = integer_product;
     kernels->quantize_weights = quantize_weights;
     kernels->activation_flip = 0x80;
+    kernels->look_up = look_up;
     kernels->grouped_product = grouped_product;
     kernels->has_signed_levels = true;
 }

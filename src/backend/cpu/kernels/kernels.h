@@ -23,7 +23,8 @@ enum {
     QUERY_TILE = 32,   /* queries whose scores are held at a time */
     MAX_QUERIES = 128, /* in one attend call */
 
-    STATE_STEP = 64 /* DeltaNet values are padded with zeros to a multiple of this */
+    STATE_STEP = 32, /* DeltaNet values are padded with zeros to a multiple of this */
+    NIBBLE_LEVELS = 16
 };
 
 /* What happens to a product's results on their way out. With EDGE_SWIGLU a panel is 16 gates and then 16 ups, and gives
@@ -55,6 +56,7 @@ typedef struct {
     const uint32_t *bias_starts; /* [tokens]: where in `biases` the token's own are */
     const int8_t *weights;
     const int8_t *next_weights; /* the panel that is likely to come next, for prefetching; never NULL */
+    size_t next_bytes;
     const float *weight_scales; /* [PANEL] */
     const int32_t *weight_sums; /* [PANEL] */
     const float *biases;
@@ -185,6 +187,9 @@ typedef struct {
     void (*quantize_groups)(float *values, size_t width, size_t group, int8_t *output, float *scales, float *sums);
     bool has_signed_levels;
 
+    /* Looks `count` weights up in `levels`; their indices lie as nibble_offset() and nibble_shift() say. */
+    void (*look_up)(const uint8_t *nibbles, const int8_t levels[NIBBLE_LEVELS], int8_t *weights, size_t count);
+
     void (*grouped_product)(const GroupedProduct *job);
     void (*float_product)(const FloatProduct *job);
     void (*integer_product)(const IntegerProduct *job);
@@ -227,6 +232,16 @@ static inline size_t activation_offset(size_t token, size_t width)
 static inline size_t weight_offset(size_t output, size_t input, size_t width)
 {
     return output / 16 * 16 * width + input / 4 * 64 + output % 16 * 4 + input % 4;
+}
+
+static inline size_t nibble_offset(size_t weight)
+{
+    return weight / 128 * 64 + weight % 64;
+}
+
+static inline uint32_t nibble_shift(size_t weight)
+{
+    return weight & 64 ? 4 : 0;
 }
 
 /* A panel's levels lie as [width / 4][PANEL][4]; with 4 bits, two such quads share their bytes, the first one low. */

@@ -13,6 +13,15 @@ static inline int32x4_t octet_add(int32x4_t sums, int8x16_t first, int8x16_t sec
     return vaddq_s32(sums, vpaddq_s32(vpaddlq_s16(low), vpaddlq_s16(high)));
 }
 
+static void look_up(const uint8_t *nibbles, const int8_t levels[NIBBLE_LEVELS], int8_t *weights, size_t count)
+{
+    int8x16_t table = vld1q_s8(levels);
+    for (size_t i = 0; i < count; i += 16) {
+        uint8x16_t both = vld1q_u8(nibbles + nibble_offset(i));
+        vst1q_s8(weights + i, vqtbl1q_s8(table, nibble_shift(i) ? vshrq_n_u8(both, 4) : vandq_u8(both, vdupq_n_u8(15))));
+    }
+}
+
 #include "backend/cpu/kernels/neon_products.h"
 
 void kernels_fill_neon(Kernels *kernels)
@@ -20,4 +29,5 @@ void kernels_fill_neon(Kernels *kernels)
     row_kernels_fill(kernels);
     tile_kernels_fill(kernels);
     product_kernels_fill(kernels);
+    kernels->look_up = look_up;
 }

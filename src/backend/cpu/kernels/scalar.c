@@ -140,6 +140,12 @@ static void quantize_groups(float *values, size_t width, size_t group, int8_t *o
     }
 }
 
+static void look_up(const uint8_t *nibbles, const int8_t levels[NIBBLE_LEVELS], int8_t *weights, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        weights[i] = levels[nibbles[nibble_offset(i)] >> nibble_shift(i) & 15];
+}
+
 static void results_write(const Outlet *outlet, size_t token, const float results[PANEL])
 {
     float *output = outlet->data + token * outlet->stride;
@@ -298,6 +304,7 @@ void kernels_fill_scalar(Kernels *kernels)
                          .quantize_weights = quantize,
                          .rotate = rotate,
                          .quantize_groups = quantize_groups,
+                         .look_up = look_up,
                          .grouped_product = grouped_product,
                          .float_product = float_product,
                          .integer_product = integer_product,

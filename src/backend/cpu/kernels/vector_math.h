@@ -109,7 +109,7 @@ static inline Lookahead lookahead_over(const void *next, size_t bytes, size_t st
 
 static inline Lookahead lookahead_start(const IntegerProduct *job, size_t steps)
 {
-    return lookahead_over(job->next_weights, PANEL * job->width, steps);
+    return lookahead_over(job->next_weights, job->next_bytes, steps);
 }
 
 static inline void lookahead_step(Lookahead *lookahead)

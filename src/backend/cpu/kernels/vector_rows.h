@@ -196,15 +196,17 @@ static void quantize_groups(float *values, size_t width, size_t group, int8_t *o
     bytes_store(values, width, vector_of(1), 0, output, TILE_BYTES);
 }
 
-/* Four vectors of the state's columns, which stay in L1 for all tokens. The sweep that updates them for one token also
+enum { STATE_VECTORS = STATE_STEP / LANES < 4 ? STATE_STEP / LANES : 4 };
+
+/* A strip of the state's columns, which stay in L1 for all tokens. The sweep that updates them for one token also
  * takes their product with the next token's key; that is the same sum, in the same order, as the opening sweep's. */
 static void recur_strip(const Recurrence *job, float *state, float *values)
 {
     size_t key_width = job->key_width;
-    Vector recalled[4] = {0};
+    Vector recalled[STATE_VECTORS] = {0};
     for (size_t i = 0; i < key_width; i++) {
         UNROLLED
-        for (size_t j = 0; j < 4; j++)
+        for (size_t j = 0; j < STATE_VECTORS; j++)
             recalled[j] =
                 vector_fma(vector_of(job->keys[i]), vector_load(state + i * STATE_STEP + j * LANES), recalled[j]);
     }
@@ -213,10 +215,10 @@ static void recur_strip(const Recurrence *job, float *state, float *values)
         const float *key = job->keys + t * key_width;
         const float *next_key = t + 1 < job->tokens ? key + key_width : key;
         Vector decay = vector_of(job->decays[t]);
-        Vector change[4];
-        Vector output[4] = {0};
+        Vector change[STATE_VECTORS];
+        Vector output[STATE_VECTORS] = {0};
         UNROLLED
-        for (size_t j = 0; j < 4; j++) {
+        for (size_t j = 0; j < STATE_VECTORS; j++) {
             change[j] = vector_of(job->strengths[t]) * (vector_load(values + j * LANES) - decay * recalled[j]);
             recalled[j] = vector_of(0);
         }
@@ -225,7 +227,7 @@ static void recur_strip(const Recurrence *job, float *state, float *values)
             Vector q = vector_of(query[i]);
             Vector next = vector_of(next_key[i]);
             UNROLLED
-            for (size_t j = 0; j < 4; j++) {
+            for (size_t j = 0; j < STATE_VECTORS; j++) {
                 float *at = state + i * STATE_STEP + j * LANES;
                 Vector s = vector_fma(k, change[j], decay * vector_load(at));
                 vector_store(at, s);
@@ -234,14 +236,14 @@ static void recur_strip(const Recurrence *job, float *state, float *values)
             }
         }
         UNROLLED
-        for (size_t j = 0; j < 4; j++)
+        for (size_t j = 0; j < STATE_VECTORS; j++)
             vector_store(values + j * LANES, output[j]);
     }
 }
 
 static void recur(const Recurrence *job)
 {
-    for (size_t column = 0; column < job->value_width; column += 4 * (size_t)LANES) {
+    for (size_t column = 0; column < job->value_width; column += STATE_VECTORS * (size_t)LANES) {
         size_t within = column % STATE_STEP;
         recur_strip(job, job->state + (column - within) * job->key_width + within, job->values + column);
     }

@@ -1,0 +1,60 @@
+"""What is measured of Decisor with no peer: its profile, its threads, its start and its memory."""
+
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import checkout
+import program
+from contenders import Settings
+from reference.json_files import JsonObject
+
+RUNS = 5
+
+Profile = dict[str, float]  # as bench/probe prints it
+
+
+def probe(folder: Path, request: JsonObject, settings: Settings, threads: int, runs: int, cores: int = 0) -> list[Profile]:
+    words = [checkout.BUILD / "probe", folder, "q8", settings.isa or "best", threads, runs, cores]
+    output = program.output_of([str(word) for word in words], json.dumps(request).encode())
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def thread_gains(folder: Path, request: JsonObject, settings: Settings) -> list[float]:
+    """One thread's time over two threads', by round."""
+
+    def seconds(threads: int) -> float:
+        return probe(folder, request, settings, threads, 2)[-1]["seconds"]
+
+    return [seconds(1) / seconds(2) for _ in range(RUNS)]
+
+
+def division_gains(folder: Path, request: JsonObject, settings: Settings) -> dict[int, float]:
+    """The most that many cores could gain from how the work is divided; see bench/probe."""
+    seconds = {n: min(run["seconds"] for run in probe(folder, request, settings, 1, 2, n)) for n in (1, 16, 32, 64)}
+    return {cores: seconds[1] / seconds[cores] for cores in seconds if cores > 1}
+
+
+def _command(name: str, folder: Path, settings: Settings) -> list[str]:
+    words = [str(checkout.BUILD / "decisor"), name, "-m", str(folder), "--threads", str(settings.threads)]
+    return words + ["--precision", "q8"] + (["--isa", settings.isa] if settings.isa else [])
+
+
+def start_seconds(folder: Path, settings: Settings) -> tuple[float, float]:
+    """The whole process, the first time and later. A choice with one option is answered without a pass."""
+    command = [*_command("ask", folder, settings), "--state", "Hi", "--choice", "a=Which?", "--option", "only"]
+    seconds = []
+    with tempfile.TemporaryDirectory(dir=settings.work) as cache:
+        for _ in range(1 + RUNS):
+            start = time.perf_counter()
+            subprocess.run(command, env=os.environ | {"DECISOR_CACHE": cache}, check=True, capture_output=True)
+            seconds.append(time.perf_counter() - start)
+    return seconds[0], statistics.median(seconds[1:])
+
+
+def peak_bytes(folder: Path, request: JsonObject, settings: Settings) -> int:
+    return int(program.bench(_command("bench", folder, settings), request)["peak_memory_bytes"])

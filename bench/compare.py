@@ -1,0 +1,130 @@
+"""Times Decisor against Transformers, ONNX Runtime and llama.cpp, in turns on the same weights and cores.
+
+It prints a report, and keeps it as report.md in the work folder. A run of everything also draws docs/speed.svg. The
+packages and their conversions are made on the first run, and kept; they take 20 GB. docs/performance.md has the method.
+"""
+
+import argparse
+import json
+import os
+import re
+import sys
+import time
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import alone
+import chart
+import checkout
+import make_package
+import program
+import report
+import torch
+import transformers
+import workloads
+from contenders import Field, Settings, made_once
+from distance import distances
+from race import Track
+from reference.decision3 import Decision3Prompts, has_tower
+from reference.prompts import load_prompts
+from results import REAL_MODEL, SHAPES, Results
+
+_TEXT = ["short", "example", "row128", "row512", "row2048", "options77", "sample", "questions27"]
+RACES = {"kai": [*_TEXT, "row8000"], "eos": _TEXT, "d3-edge": ["state700", "image"]}
+PROFILES = {"kai": ["row512", "row2048"], "eos": ["row512", "row2048"], "d3-edge": ["state700", "image"]}
+OTHERS = ["profile", "threads", "start", "memory", "distance"]
+
+
+def race_all(folder: Path, shape: str, names: list[str], settings: Settings, results: Results) -> None:
+    with closing(Field(folder, folder.name, settings)) as field:
+        short = workloads.requests_of("short", field.prompts)
+        results.distances[shape] = distances(field, short, every_variant=True)
+        track = Track(field)
+        for name in names:
+            try:
+                results.races[shape, name] = track.race(name)
+            except workloads.UnavailableError as reason:
+                print(f"{name}: skipped: {reason}", file=sys.stderr)
+
+
+def measure_alone(folder: Path, shape: str, names: list[str], settings: Settings, results: Results) -> None:
+    prompts = Decision3Prompts(folder) if has_tower(folder) else load_prompts(folder)
+    request = {name: workloads.requests_of(name, prompts)[0] for name in ["short", "row512", *PROFILES[shape]]}
+    for name in PROFILES[shape] if "profile" in names else []:
+        runs = 2 if name == "row2048" else 8
+        results.profiles[shape, name] = alone.probe(folder, request[name], settings, settings.threads, runs)[1:]
+    if "threads" in names and shape != "d3-edge":
+        if settings.threads > 1:
+            results.thread_gains[shape] = alone.thread_gains(folder, request["row512"], settings)
+        results.division_gains[shape] = alone.division_gains(folder, request["row512"], settings)
+    if "start" in names and shape == "kai":
+        results.start_seconds = alone.start_seconds(folder, settings)
+    for name in ("short", "row2048", "row8000") if "memory" in names and shape == "kai" else ():
+        results.peak_bytes[name] = alone.peak_bytes(folder, workloads.requests_of(name, prompts)[0], settings)
+
+
+def measure_real_distances(settings: Settings, results: Results) -> None:
+    """Random weights hide what outliers do to a number format."""
+    try:
+        folder = Path(program.output_of([str(checkout.BUILD / "decisor"), "pull", REAL_MODEL]).decode().strip())
+    except SystemExit as reason:
+        print(f"{reason}\ndistance: skipped", file=sys.stderr)
+        return
+    with closing(Field(folder, "real", settings)) as field:
+        results.distances[REAL_MODEL] = distances(field, workloads.varied_requests(), every_variant=False)
+
+
+def machine_of(settings: Settings) -> str:
+    facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    name = facts.get("model name", "An unnamed CPU")
+    name += f" (family {facts['cpu family']}, model {facts['model']})" if "cpu family" in facts else ""
+    tiny = checkout.ROOT / "tests/models/stock-llama"
+    words = [str(checkout.BUILD / "decisor"), "inspect", str(tiny), "--json"]
+    isa = settings.isa or json.loads(program.output_of(words))["isa"]
+    return f"{name}, {settings.threads} threads, Decisor on {isa}."
+
+
+def parse_arguments(cores: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    names = [*workloads.TITLES, *OTHERS]
+    parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--threads", type=int, default=cores, choices=range(1, cores + 1), metavar="N")
+    parser.add_argument("--isa", help="Decisor's instruction set; the peers keep the CPU's best")
+    parser.add_argument("--work", type=Path, default=checkout.BUILD / "peers")
+    arguments = parser.parse_args()
+    arguments.is_whole = arguments.only == names and len(arguments.shapes) == len(SHAPES) and not arguments.isa
+    return arguments
+
+
+def main() -> None:
+    start = time.perf_counter()
+    cores = sorted(os.sched_getaffinity(0))
+    arguments = parse_arguments(len(cores))
+    settings = Settings(arguments.threads, arguments.isa, arguments.work)
+    os.sched_setaffinity(0, cores[: settings.threads])
+    torch.set_num_threads(settings.threads)
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    settings.work.mkdir(parents=True, exist_ok=True)
+
+    results = Results(machine_of(settings))
+    for shape in arguments.shapes:
+        print(f"{SHAPES[shape]}, at {time.perf_counter() - start:.0f} s", file=sys.stderr)
+        folder = made_once(settings.work / shape, partial(make_package.write, make_package.PACKAGES[shape]))
+        if races := [name for name in RACES[shape] if name in arguments.only]:
+            race_all(folder, shape, races, settings, results)
+        measure_alone(folder, shape, arguments.only, settings, results)
+    if "distance" in arguments.only:
+        measure_real_distances(settings, results)
+
+    text = f"{report.markdown(results)}\nThe run took {(time.perf_counter() - start) / 60:.0f} minutes.\n"
+    (settings.work / "report.md").write_text(text, encoding="utf-8")
+    print(text, end="")
+    if arguments.is_whole and all(("kai", name) in results.races for name in chart.WORKLOADS):
+        (checkout.ROOT / "docs/speed.svg").write_text(chart.svg(results), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,6 @@
+add_executable(probe EXCLUDE_FROM_ALL probe.c limit.c)
+target_link_libraries(probe PRIVATE decisor_core)
+set_target_properties(probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+foreach(function IN ITEMS pool_threads pool_run project project_panels attention_forward delta_forward)
+  target_link_options(probe PRIVATE "LINKER:--wrap=${function}")
+endforeach()

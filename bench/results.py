@@ -1,0 +1,21 @@
+"""All that one run of the comparison has found."""
+
+from dataclasses import dataclass, field
+
+from alone import Profile
+from race import Race
+
+SHAPES = {"kai": "Kai", "eos": "Eos", "d3-edge": "d3-edge"}
+REAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+@dataclass
+class Results:
+    machine: str
+    races: dict[tuple[str, str], Race] = field(default_factory=dict)  # by shape and workload
+    distances: dict[str, dict[str, float]] = field(default_factory=dict)  # by shape or REAL_MODEL, and contender
+    profiles: dict[tuple[str, str], list[Profile]] = field(default_factory=dict)  # by shape and workload
+    thread_gains: dict[str, list[float]] = field(default_factory=dict)  # by shape
+    division_gains: dict[str, dict[int, float]] = field(default_factory=dict)  # by shape and cores
+    start_seconds: tuple[float, float] | None = None
+    peak_bytes: dict[str, int] = field(default_factory=dict)  # by workload
