@@ -27,6 +27,14 @@ const OptionSpec option_specs[OPTION_COUNT] = {
     [OPTION_OUTPUT] = {"output", 'o', "DIR", "the folder to write; it must be new or empty"},
     [OPTION_METHOD] = {"method", 0, "awq|rtn", "awq (the default) learns from samples; rtn rounds plainly"},
     [OPTION_SAMPLES] = {"samples", 0, "FILE|-", "requests like those the model will get, one JSON body a line"},
+    [OPTION_INPUT] = {"", 0, "FILE|-", ""},
+    [OPTION_STATE_COLUMN] = {"state-column", 0, "NAME", "the column or member that holds each row's state (state)"},
+    [OPTION_ID_COLUMN] = {"id-column", 0, "NAME", "the one that holds its id (id, else the row's number)"},
+    [OPTION_OUTPUT_FILE] = {"output", 'o', "FILE", "the file to write"},
+    [OPTION_AGAINST] = {"against", 0, "MODEL|RESULTS", "compare with a model, a precision, or batch's JSON Lines"},
+    [OPTION_REPORT] = {"report", 0, "FILE.html", "also write a page with plots and the worst mistakes"},
+    [OPTION_ACCURACY] = {"accuracy", 0, "SHARE", "find the threshold that reaches this accuracy (0.95)"},
+    [OPTION_OFFSETS] = {"offsets", 0, NULL, "also correct a lean toward yes, or toward some levels"},
     [OPTION_HOST] = {"host", 0, "ADDRESS", "where to listen (127.0.0.1)"},
     [OPTION_PORT] = {"port", 0, "N", "the port (8899); 0 takes a free one"},
     [OPTION_API_KEY] = {"api-key", 0, "KEY", "require this bearer key (DECISOR_API_KEY); repeatable"},
@@ -40,6 +48,7 @@ const OptionSpec option_specs[OPTION_COUNT] = {
                           "auto: a package's own integers, else q8 unless that is too far from f32"},
     [OPTION_RECHECK] = {"recheck", 0, "MARGIN", "answer again at f32 when the two best options are closer than this"},
     [OPTION_CONFIDENCE] = {"confidence", 0, "FORMULA", "typesafe (the default), or entropy as in the packages"},
+    [OPTION_CALIBRATION] = {"calibration", 0, "FILE", "correct the probabilities as `decisor calibrate` found"},
     [OPTION_AVERAGE_ORDERS] = {"average-orders", 0, NULL,
                                "also ask each choice with its options reversed, and average"},
     [OPTION_MAX_PIXELS] = {"max-pixels", 0, "N", "read images (1638400) and frames (200704) smaller, for speed"},
@@ -54,17 +63,18 @@ const OptionSpec option_specs[OPTION_COUNT] = {
 
 static bool command_takes(const Command *command, OptionId id)
 {
-    return id == OPTION_HELP || (command->options & OPTION_BIT(id));
+    return id == OPTION_HELP || (id != OPTION_INPUT && command->options & OPTION_BIT(id));
 }
 
 /* Finds "--name", "--name=value" or "-x". */
-static OptionId option_find(const char *word, const char **attached)
+static OptionId option_find(const Command *command, const char *word, const char **attached)
 {
     bool is_long = word[1] == '-';
     Text name = is_long ? (Text){word + 2, strcspn(word + 2, "=")} : text_of(word + 1);
     *attached = name.data[name.length] == '=' ? name.data + name.length + 1 : NULL;
     for (OptionId id = 0; id < OPTION_COUNT; id++)
-        if (is_long ? text_is(name, option_specs[id].name) : name.length == 1 && word[1] == option_specs[id].letter)
+        if (command_takes(command, id) &&
+            (is_long ? text_is(name, option_specs[id].name) : name.length == 1 && word[1] == option_specs[id].letter))
             return id;
     return OPTION_COUNT;
 }
@@ -75,10 +85,11 @@ bool arguments_parse(const Command *command, char **words, size_t count, Argumen
         const char *word = words[i];
         const char *value = word;
         bool is_option = word[0] == '-' && word[1] != '\0';
-        OptionId id = is_option ? option_find(word, &value) : OPTION_MODEL;
-        if (!is_option && !command->takes_model_name)
+        bool awaits_input = command->options & OPTION_BIT(OPTION_INPUT) && !argument_last(arguments, OPTION_INPUT);
+        OptionId id = is_option ? option_find(command, word, &value) : awaits_input ? OPTION_INPUT : OPTION_MODEL;
+        if (!is_option && !command->takes_model_name && !awaits_input)
             return fail(error, DECISOR_ERROR_ARGUMENT, "unexpected \"%s\"; put text that has spaces in quotes", word);
-        if (id == OPTION_COUNT || !command_takes(command, id))
+        if (id == OPTION_COUNT)
             return fail(error, DECISOR_ERROR_ARGUMENT, "%s has no option %.*s; see `decisor %s --help`", command->name,
                         (int)strcspn(word, "="), word, command->name);
         const OptionSpec *spec = &option_specs[id];
@@ -137,4 +148,16 @@ bool argument_number(const Arguments *arguments, OptionId id, uint64_t least, ui
                     "--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", option_specs[id].name,
                     least, most, text);
     return true;
+}
+
+bool argument_share(const Arguments *arguments, OptionId id, const char *example, double *share, Error *error)
+{
+    const char *text = argument_last(arguments, id);
+    if (!text)
+        return true;
+    char *end = NULL;
+    *share = strtod(text, &end);
+    return (end > text && *end == 0 && *share >= 0 && *share <= 1) ||
+           fail(error, DECISOR_ERROR_ARGUMENT, "--%s takes a number from 0 to 1, such as %s, not \"%s\"",
+                option_specs[id].name, example, text);
 }

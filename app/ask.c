@@ -17,18 +17,6 @@ static void content_print(const Json *value)
     buffer_free(&text);
 }
 
-static void probabilities_read(Question *question, const Json *answer)
-{
-    if (question->type == QUESTION_NOUL) {
-        json_to_double(json_get(answer, "noul"), &question->probabilities[1]);
-        question->probabilities[0] = 1 - question->probabilities[1];
-        return;
-    }
-    const Json *listed = json_get(answer, "probabilities");
-    for (size_t i = 0; i < question->option_count; i++)
-        json_to_double(json_get_text(listed, question->options[i].key), &question->probabilities[i]);
-}
-
 /* Labels come last, so that nothing depends on how wide their characters are. */
 static void option_print(const Question *question, size_t index)
 {
@@ -69,7 +57,7 @@ static bool response_draw(Request *request, const char *text, const OpenModel *o
         return false;
     const Json *answers = json_get(response, "answers");
     for (size_t i = 0; i < request->question_count; i++) {
-        probabilities_read(&request->questions[i], &answers->members[i].value);
+        (void)answer_read(&request->questions[i], &answers->members[i].value, request->questions[i].probabilities);
         question_print(&request->questions[i]);
     }
     uint64_t tokens = 0;

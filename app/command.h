@@ -23,6 +23,14 @@ typedef enum {
     OPTION_OUTPUT,
     OPTION_METHOD,
     OPTION_SAMPLES,
+    OPTION_INPUT, /* the plain word of a command that takes a data set */
+    OPTION_STATE_COLUMN,
+    OPTION_ID_COLUMN,
+    OPTION_OUTPUT_FILE,
+    OPTION_AGAINST,
+    OPTION_REPORT,
+    OPTION_ACCURACY,
+    OPTION_OFFSETS,
     OPTION_HOST,
     OPTION_PORT,
     OPTION_API_KEY,
@@ -35,6 +43,7 @@ typedef enum {
     OPTION_PRECISION,
     OPTION_RECHECK,
     OPTION_CONFIDENCE,
+    OPTION_CALIBRATION,
     OPTION_AVERAGE_ORDERS,
     OPTION_MAX_PIXELS,
     OPTION_UPRIGHT,
@@ -52,6 +61,7 @@ typedef enum {
 
 /* Groups of options that several commands take. */
 #define REQUEST_OPTIONS (OPTION_BIT(OPTION_VIDEO + 1) - 1)
+#define DATA_OPTIONS (OPTION_BIT(OPTION_QUESTIONS) | (OPTION_BIT(OPTION_ID_COLUMN + 1) - OPTION_BIT(OPTION_INPUT)))
 #define READING_OPTIONS (OPTION_BIT(OPTION_UPRIGHT + 1) - OPTION_BIT(OPTION_AVERAGE_ORDERS))
 #define MODEL_OPTIONS (OPTION_BIT(OPTION_CACHE_MB + 1) - OPTION_BIT(OPTION_MODEL))
 
@@ -86,7 +96,7 @@ typedef struct {
 } Command;
 
 extern const Command ask_command, tokens_command, serve_command, mcp_command, pull_command, list_command,
-    inspect_command, verify_command, quantize_command, bench_command;
+    inspect_command, verify_command, quantize_command, bench_command, batch_command, eval_command, calibrate_command;
 
 /* `arguments->items` must have room for `count`. */
 bool arguments_parse(const Command *command, char **words, size_t count, Arguments *arguments, Error *error);
@@ -99,6 +109,9 @@ size_t argument_count(const Arguments *arguments, OptionId id);
 /* Leaves `*number` as it is when the option is absent. */
 bool argument_number(const Arguments *arguments, OptionId id, uint64_t least, uint64_t most, uint64_t *number,
                      Error *error);
+
+/* The same for a number from 0 to 1. */
+bool argument_share(const Arguments *arguments, OptionId id, const char *example, double *share, Error *error);
 
 /* The library's options as the command line sets them, with progress drawn on standard error. */
 bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_options *options, Error *error);

@@ -10,8 +10,11 @@ static const Command *const commands[] = {&ask_command,
 #ifdef DECISOR_WITH_SERVER
                                           &serve_command,
 #endif
-                                          &mcp_command,    &pull_command,     &list_command,   &inspect_command,
-                                          &verify_command, &quantize_command, &tokens_command, &bench_command};
+#ifdef DECISOR_WITH_BATCH
+                                          &batch_command,  &eval_command,     &calibrate_command,
+#endif
+                                          &mcp_command,    &pull_command,     &list_command,      &inspect_command,
+                                          &verify_command, &quantize_command, &tokens_command,    &bench_command};
 
 static void overview_print(FILE *stream)
 {
@@ -19,7 +22,7 @@ static void overview_print(FILE *stream)
                 "Usage: decisor COMMAND [OPTION...]\n\nCommands:\n",
                 stream);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        (void)fprintf(stream, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+        (void)fprintf(stream, "  %-11s%s\n", commands[i]->name, commands[i]->summary);
     (void)fprintf(stream,
                   "\nExamples:\n%s\n`decisor COMMAND --help` lists a command's options, and `decisor --version` "
                   "prints the version.\n",

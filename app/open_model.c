@@ -1,6 +1,4 @@
 /* Opens the model that a command line asks for. */
-#include <stdlib.h>
-
 #include "base/system.h"
 #include "command.h"
 #include "media/media.h"
@@ -11,15 +9,6 @@ static uint32_t switches_read(const Arguments *arguments)
     return (argument_last(arguments, OPTION_NO_SHARE) ? DECISOR_NO_SHARE : 0U) |
            (argument_last(arguments, OPTION_AVERAGE_ORDERS) ? DECISOR_AVERAGE_ORDERS : 0U) |
            (argument_last(arguments, OPTION_UPRIGHT) ? DECISOR_UPRIGHT : 0U);
-}
-
-static bool margin_read(const Arguments *arguments, double *margin, Error *error)
-{
-    const char *text = argument_last(arguments, OPTION_RECHECK);
-    char *end = NULL;
-    *margin = text ? strtod(text, &end) : 0;
-    return !text || (end > text && *end == 0 && *margin >= 0 && *margin <= 1) ||
-           fail(error, DECISOR_ERROR_ARGUMENT, "--recheck takes a number from 0 to 1, such as 0.05, not \"%s\"", text);
 }
 
 bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_options *options, Error *error)
@@ -33,7 +22,7 @@ bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_opti
     const char *device = argument_last(arguments, OPTION_DEVICE);
     if (device && strcmp(device, "cpu") != 0)
         return fail(error, DECISOR_ERROR_ARGUMENT, "device \"%s\" is not available; this version runs on cpu", device);
-    if (!margin_read(arguments, &margin, error) ||
+    if (!argument_share(arguments, OPTION_RECHECK, "0.05", &margin, error) ||
         !argument_number(arguments, OPTION_THREADS, 1, 1024, &threads, error) ||
         !argument_number(arguments, OPTION_CACHE_MB, 0, 1 << 24, &cache_mb, error) ||
         !argument_number(arguments, OPTION_MAX_PIXELS, (uint64_t)TOKEN_SIDE * TOKEN_SIDE, MAX_IMAGE_PIXELS, &max_pixels,
@@ -53,7 +42,8 @@ bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_opti
                                  .max_queue = (uint32_t)max_queue,
                                  .max_queue_tokens = max_queue_tokens,
                                  .max_pixels = max_pixels,
-                                 .recheck_margin = margin};
+                                 .recheck_margin = margin,
+                                 .calibration = argument_last(arguments, OPTION_CALIBRATION)};
     return true;
 }
 

@@ -79,23 +79,29 @@ static bool question_write(Buffer *body, Buffer *ids, const Argument *first, con
     return ok;
 }
 
-static bool question_file_write(Buffer *body, Buffer *ids, const char *path, Arena *arena, Error *error)
+const Json *question_file_read(const char *path, Arena *arena, Error *error)
 {
     Buffer text = {0};
-    if (!text_file_read(path, &text, error)) {
-        buffer_free(&text);
-        return false;
-    }
-    const Json *questions = json_parse(arena, buffer_text(&text), DECISOR_ERROR_REQUEST, error);
+    const Json *questions = NULL;
+    if (text_file_read(path, &text, error) &&
+        !(questions = json_parse(arena, buffer_text(&text), DECISOR_ERROR_REQUEST, error)))
+        error_add_prefix(error, "%s", text_file_name(path));
     buffer_free(&text);
-    if (!questions)
-        return fail_within(error, "%s", text_file_name(path));
     const Json *nested = json_get(questions, "questions");
-    if (questions->kind != JSON_OBJECT || (nested && !json_is(json_get(nested, "type"), JSON_STRING)))
-        return fail(error, DECISOR_ERROR_REQUEST,
-                    "%s must hold an object from ids to questions, and nothing around it; a whole request goes with "
-                    "--request",
-                    text_file_name(path));
+    if (!questions || (questions->kind == JSON_OBJECT && (!nested || json_is(json_get(nested, "type"), JSON_STRING))))
+        return questions;
+    error_set(error, DECISOR_ERROR_REQUEST,
+              "%s must hold an object from ids to questions, and nothing around it; a whole request goes with "
+              "`decisor ask --request`",
+              text_file_name(path));
+    return NULL;
+}
+
+static bool question_file_write(Buffer *body, Buffer *ids, const char *path, Arena *arena, Error *error)
+{
+    const Json *questions = question_file_read(path, arena, error);
+    if (!questions)
+        return false;
     for (size_t i = 0; i < questions->count; i++) {
         if (!key_add(body, ids, questions->members[i].key, "question", error))
             return false;

@@ -71,18 +71,22 @@ typedef struct decisor_options {
     uint32_t cache_mb;         /* for prefixes and answers kept across requests, in MiB; default 1024 */
     uint32_t max_queue;        /* requests that may be waiting or running; default 256 */
     uint64_t max_queue_tokens; /* their tokens, counting each state once; default 4,194,304 */
-    uint64_t max_pixels;   /* read images and video frames at no more than this, for speed; default: as the authors */
-    double recheck_margin; /* answer again at f32 any question whose two best options are closer than this */
+    uint64_t max_pixels;     /* read images and video frames at no more than this, for speed; default: as the authors */
+    double recheck_margin;   /* answer again at f32 any question whose two best options are closer than this */
+    const char *calibration; /* the path of a file that `decisor calibrate` wrote for this model */
 } decisor_options;
 
 enum { DECISOR_IMAGE = 0, DECISOR_VIDEO = 1 };
 
-/* The bytes of an image or video file. */
+/* The bytes of an image or video file. With a `width` and a `height`, they are pixels instead: 8-bit RGB, row after row
+ * from the top with no padding, and for a video one frame after another. */
 typedef struct decisor_media {
     size_t size; /* sizeof(decisor_media), so that later releases can add fields */
     const void *data;
     size_t bytes;
     uint64_t kind; /* DECISOR_IMAGE or DECISOR_VIDEO */
+    uint32_t width, height;
+    double frames_per_second; /* of a video given as pixels */
 } decisor_media;
 
 typedef struct decisor_request {

@@ -54,7 +54,7 @@ static void card_write(Buffer *output, const Model *model)
         json_add_string(output, "model_sha256", package->identity);
     if (model->family.counts_state_once)
         json_add_string(output, "usage", "state_once");
-    json_add_bool(output, "x_calibrated", model->family.kind->is_calibrated);
+    json_add_bool(output, "x_calibrated", model_is_calibrated(model));
     limits_write(output, model);
     buffer_append_string(output, "}");
 }
@@ -69,7 +69,7 @@ static void entry_write(Buffer *output, const char *alias, const Model *model)
     if (gmtime_r(&written, &parts))
         (void)strftime(date, sizeof date, "%Y-%m-%d", &parts);
     (void)snprintf(description, sizeof description, "%s%.200s, %s", alias ? "Stands for " : "", model->package.name,
-                   model->family.kind->is_calibrated ? "a decision model" : "an uncalibrated stock model");
+                   model_is_calibrated(model) ? "a decision model" : "an uncalibrated stock model");
     json_add_comma(output);
     buffer_append_string(output, "{");
     json_add_string(output, "name", alias ? alias : model->package.name);

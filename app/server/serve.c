@@ -84,7 +84,7 @@ static bool model_add(Server *server, const char *name, const decisor_options *o
                         model->package.name);
     terminal_note("loaded %s (%s, %s, threads: %zu)%s", model->package.name, precision_name(model->precision),
                   model->backend->isa, pool_threads(model->pool),
-                  model->family.kind->is_calibrated ? "" : "; this stock model is uncalibrated");
+                  model_is_calibrated(model) ? "" : "; this stock model is uncalibrated");
     return true;
 }
 

@@ -26,9 +26,9 @@ static double now(void)
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
-#define WRAPS(result, name, ...)                                                                                       \
-    result __real_##name(__VA_ARGS__);                                                                                 \
-    result __wrap_##name(__VA_ARGS__);                                                                                 \
+#define WRAPS(result, name, ...)       \
+    result __real_##name(__VA_ARGS__); \
+    result __wrap_##name(__VA_ARGS__); \
     result __wrap_##name(__VA_ARGS__)
 
 WRAPS(size_t, pool_threads, const Pool *pool)

@@ -180,7 +180,7 @@ bool file_write_all(int descriptor, const char *name, const void *bytes, size_t 
     return true;
 }
 
-bool file_replace(const char *path, Text content, Error *error)
+static bool replace(const char *path, Text content, bool is_durable, Error *error)
 {
     /* The address of a local tells this process's threads apart. */
     Path temporary;
@@ -190,6 +190,8 @@ bool file_replace(const char *path, Text content, Error *error)
     if (descriptor < 0)
         return fail_system(error, "cannot write %s", path);
     bool ok = file_write_all(descriptor, path, content.data, content.length, error);
+    if (ok && is_durable && fsync(descriptor) != 0 && errno != EINVAL)
+        ok = fail_system(error, "cannot write %s", path);
     if (close(descriptor) != 0 && ok)
         ok = fail_system(error, "cannot write %s", path);
     if (ok && rename(temporary.text, path) != 0)
@@ -197,4 +199,14 @@ bool file_replace(const char *path, Text content, Error *error)
     if (!ok)
         unlink(temporary.text);
     return ok;
+}
+
+bool file_replace(const char *path, Text content, Error *error)
+{
+    return replace(path, content, false, error);
+}
+
+bool file_replace_durably(const char *path, Text content, Error *error)
+{
+    return replace(path, content, true, error);
 }

@@ -56,4 +56,7 @@ bool file_write_all(int descriptor, const char *name, const void *bytes, size_t 
 /* Replaces the file in one step: other processes see the old content or the new, never a part. */
 bool file_replace(const char *path, Text content, Error *error);
 
+/* The same, even if the power fails. */
+bool file_replace_durably(const char *path, Text content, Error *error);
+
 #endif

@@ -76,6 +76,10 @@ static bool media_attach(const decisor_request *given, Request *request, Error *
             return fail(error, DECISOR_ERROR_ARGUMENT, "media->kind must be DECISOR_IMAGE or DECISOR_VIDEO");
         if (!request_attach(request, media.kind == DECISOR_VIDEO, (Text){media.data, media.bytes}, error))
             return false;
+        Attachment *attachment = request_last_attached(request, media.kind == DECISOR_VIDEO);
+        attachment->width = media.width;
+        attachment->height = media.height;
+        attachment->frames_per_second = media.frames_per_second;
         next += media.size;
     }
     return true;

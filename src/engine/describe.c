@@ -18,6 +18,7 @@ static void files_describe(const PackageFiles *files, Buffer *output)
 
 static void running_describe(const Model *model, Buffer *output)
 {
+    json_add_string(output, "weights_sha256", model->weights_digest.hex);
     json_add_string(output, "format", model->package.format);
     json_add_count(output, "parameters", package_parameters(&model->package));
     json_add_string(output, "precision", precision_name(model->precision));
@@ -40,7 +41,7 @@ void model_describe(const Model *model, Buffer *output)
     buffer_append_string(output, "{");
     json_add_string(output, "name", package->name);
     json_add_string(output, "family", model->family.kind->name);
-    json_add_bool(output, "calibrated", model->family.kind->is_calibrated);
+    json_add_bool(output, "calibrated", model_is_calibrated(model));
     json_add_string(output, "folder", model->folder);
     json_add_string(output, "repository", model->repository);
     json_add_string(output, "revision", model->revision);

@@ -90,6 +90,7 @@ bool job_prepare(Job *job, const Model *model, Request *requests, size_t count, 
 {
     TokenBudget budget = {model->package.row_limit, model->max_request_tokens, 0};
     job->both_orders = model->averages_orders;
+    job->calibration = model->calibration;
     return job_prepare_within(job, model, requests, count, budget, error);
 }
 
@@ -110,7 +111,7 @@ void job_make_keys(Job *job)
     }
 }
 
-void job_conclude(Job *job)
+static void orders_average(Job *job)
 {
     for (JobRow *row = job->rows; row < job->rows + job->row_count; row++) {
         Question *question = row->original;
@@ -122,6 +123,17 @@ void job_conclude(Job *job)
         for (size_t i = 0; i < question->option_count; i++)
             question->probabilities[i] =
                 (question->probabilities[i] + mirror->probabilities[question->option_count - 1 - i]) / 2;
+    }
+}
+
+void job_conclude(Job *job)
+{
+    orders_average(job);
+    for (JobRow *row = job->rows; job->calibration && row < job->rows + job->row_count; row++) {
+        Question *question = row->row->question;
+        if (row->is_answered && !row->is_concluded && !row->original && !question->fault.message)
+            calibration_apply(job->calibration, question->type, question->probabilities, question->option_count);
+        row->is_concluded = true;
     }
 }
 
@@ -156,7 +168,7 @@ bool job_reopen_close_calls(Job *job, double margin)
 ResponseStyle job_response_style(const Job *job, const Model *model)
 {
     return (ResponseStyle){.model = model->package.name,
-                           .uncalibrated = !model->family.kind->is_calibrated,
+                           .uncalibrated = !model_is_calibrated(model),
                            .confidence = model->confidence,
                            .revision = model->revision,
                            .model_sha256 = model->package.identity,

@@ -32,6 +32,7 @@ struct Job {
     /* Set by job_prepare(). */
     Arena arena;
     bool both_orders;
+    const Calibration *calibration; /* or NULL */
     JobMedia media;
     Prompts *prompts; /* one per request */
     JobRow *rows;
@@ -61,7 +62,8 @@ bool job_prepare_within(Job *job, const Model *model, Request *requests, size_t 
 /* Sets each row's key. */
 void job_make_keys(Job *job);
 
-/* Once no more rows will be answered: averages the two orders of each question that was asked in both. */
+/* Once no more rows will be answered: averages the two orders of each question that was asked in both, and calibrates.
+ */
 void job_conclude(Job *job);
 
 /* After job_conclude(): takes back the answers whose two best options are closer than `margin`, for a recheck. */

@@ -37,7 +37,9 @@ static bool attachment_decode(JobMedia *known, const Model *model, Request *requ
                               Arena *arena, Media *media, Error *error)
 {
     bool is_video = attachment->is_video;
-    for (const DecodedFile *decoded = known->files; decoded; decoded = decoded->next) {
+    PixelLayout layout = {attachment->width, attachment->height, attachment->frames_per_second};
+    bool is_file = layout.width == 0 && layout.height == 0;
+    for (const DecodedFile *decoded = known->files; is_file && decoded; decoded = decoded->next) {
         *media = decoded->media;
         if (decoded->file.data == attachment->bytes.data && decoded->file.length == attachment->bytes.length &&
             media->is_video == is_video)
@@ -50,8 +52,10 @@ static bool attachment_decode(JobMedia *known, const Model *model, Request *requ
                               is_video ? "does not read videos" : "does not read images");
     Error cause;
     const char *reason = NULL;
-    if (media_read(media, is_video, attachment->bytes, model->media_options, arena, &reason, &cause))
-        return job_media_declare(known, attachment->bytes, *media, arena, error);
+    if (is_file ? media_read(media, is_video, attachment->bytes, model->media_options, arena, &reason, &cause)
+                : media_read_pixels(media, is_video, attachment->bytes, layout, model->media_options, arena, &reason,
+                                    &cause))
+        return job_media_declare(known, is_file ? attachment->bytes : (Text){0}, *media, arena, error);
     if (cause.status != DECISOR_ERROR_REQUEST)
         return fail(error, cause.status, "%s: %s", attachment->label, cause.message);
     return request_refuse(request, (Fault){.reason = reason}, error, "%s: %s", attachment->label, cause.message);

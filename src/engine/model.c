@@ -18,6 +18,11 @@ const char *model_default_name(void)
     return chosen && *chosen ? chosen : "kai";
 }
 
+bool model_is_calibrated(const Model *model)
+{
+    return model->family.kind->is_calibrated || model->calibration;
+}
+
 bool model_reads(const Model *model, bool is_video)
 {
     return model->family.reads_media && model->package.backbone.tower && media_is_supported(is_video);
@@ -168,13 +173,24 @@ static bool precision_choose(Model *model, const decisor_options *options, Error
     return true;
 }
 
+static bool calibration_load(Model *model, const char *path, Error *error)
+{
+    model->weights_digest = package_weights_digest(&model->package);
+    if (!path)
+        return true;
+    Calibration *calibration = arena_array(&model->arena, Calibration, 1);
+    model->calibration = calibration;
+    CalibrationOwner owner = {model->package.name, model->weights_digest.hex};
+    return calibration ? calibration_read(calibration, path, owner, error) : fail_memory(error);
+}
+
 Model *model_open(const char *name, const decisor_options *options, Error *error)
 {
     Model *model = model_read(name, options, package_load_weights, error);
     if (!model || options->flags & DECISOR_NO_WEIGHTS)
         return model;
     if (model->family.kind->load_weights(&model->family, error) &&
-        (model->pool = pool_create(options->threads, error)) &&
+        calibration_load(model, options->calibration, error) && (model->pool = pool_create(options->threads, error)) &&
         (model->backend = cpu_backend_open(&model->package.backbone, options->isa, model->pool, error)) &&
         precision_choose(model, options, error) && (model->scheduler = scheduler_start(model, options, error)))
         return model;

@@ -5,6 +5,7 @@
 #include "base/derived.h"
 #include "engine/plan.h"
 #include "family/family.h"
+#include "protocol/calibration.h"
 #include "protocol/response.h"
 
 /* What every integer pass's row starts from. Its first tokens carry huge activations and are attended to by all others,
@@ -28,6 +29,8 @@ typedef struct decisor_model {
     MediaOptions media_options;
 
     /* With weights: */
+    Digest weights_digest;
+    const Calibration *calibration; /* or NULL */
     Pool *pool;
     Backend *backend;
     Precision precision;
@@ -50,6 +53,7 @@ void model_close(Model *model);
 /* Loads or makes the packed weights and the lead, and sets `packed_precision` and `gap`. */
 bool model_pack(Model *model, Precision wanted, Progress progress, Error *error);
 
+bool model_is_calibrated(const Model *model);
 bool model_reads(const Model *model, bool is_video);
 void model_describe(const Model *model, Buffer *output);
 const char *precision_name(Precision precision);

@@ -5,7 +5,7 @@
 #include "media/image.h"
 #include "media/video.h"
 
-static bool image_keep(Media *media, Picture picture, size_t max_pixels, Arena *arena, Error *error)
+bool image_keep(Media *media, Picture picture, size_t max_pixels, Arena *arena, Error *error)
 {
     Size size = size_for_image(picture.size, max_pixels);
     MediaUnit *unit = arena_array(arena, MediaUnit, 1);

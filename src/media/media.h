@@ -38,6 +38,15 @@ typedef struct {
 bool media_read(Media *media, bool is_video, Text bytes, MediaOptions options, Arena *arena, const char **reason,
                 Error *error);
 
+typedef struct {
+    size_t width, height;
+    double frames_per_second;
+} PixelLayout;
+
+/* The same for RGB pixels, of one image or of a video's frames. */
+bool media_read_pixels(Media *media, bool is_video, Text bytes, PixelLayout layout, MediaOptions options, Arena *arena,
+                       const char **reason, Error *error);
+
 /* Whether this build can decode that kind at all. */
 bool media_is_supported(bool is_video);
 

@@ -60,6 +60,9 @@ bool picture_turn(Picture *picture, int orientation, Error *error);
 /* Fills `target`, whose size and memory the caller gives. */
 bool picture_resize(Picture source, Picture target, Error *error);
 
+/* Resizes an image into `arena`. */
+bool image_keep(Media *media, Picture picture, size_t max_pixels, Arena *arena, Error *error);
+
 /* Refuses a source with no pixels, too many, or too long a shape. */
 bool size_check(Size size, bool is_video, MediaFault fault);
 

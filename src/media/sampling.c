@@ -23,3 +23,23 @@ double sampling_pair_seconds(const Sampling *sampling, size_t pair, double frame
     double second = (double)sampling->indices[size_min(2 * pair + 1, sampling->count - 1)];
     return (first / frames_per_second + second / frames_per_second) / 2;
 }
+
+bool frames_pair(Media *media, const uint8_t *const *frames, Size size, const Sampling *sampling,
+                 double frames_per_second, Arena *arena, Error *error)
+{
+    size_t last = sampling->count - 1, pair_count = last / 2 + 1;
+    MediaUnit *units = arena_array(arena, MediaUnit, pair_count);
+    if (!units)
+        return fail_memory(error);
+    for (size_t pair = 0; pair < pair_count; pair++) {
+        units[pair] = (MediaUnit){
+            .width = size.width,
+            .height = size.height,
+            .frames = {frames[2 * pair], frames[size_min(2 * pair + 1, last)]},
+            .seconds = sampling_pair_seconds(sampling, pair, frames_per_second),
+        };
+        media_unit_seal(&units[pair]);
+    }
+    *media = (Media){.is_video = true, .units = units, .unit_count = pair_count};
+    return true;
+}

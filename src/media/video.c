@@ -102,23 +102,8 @@ bool video_read(Media *media, Text bytes, size_t max_pixels, Arena *arena, Media
         return fail_media(fault, "video_too_large", "%s bytes, over the limit of %s; shorten or compress the video",
                           count_text(bytes.length).text, count_text(MAX_VIDEO_BYTES).text);
     Reading reading = {.bytes = bytes, .max_pixels = max_pixels, .arena = arena, .fault = fault};
-    if (!frames_read(&reading))
-        return false;
-    size_t last = reading.sampling.count - 1, pair_count = last / 2 + 1;
-    MediaUnit *units = arena_array(arena, MediaUnit, pair_count);
-    if (!units)
-        return fail_memory(fault.error);
-    for (size_t pair = 0; pair < pair_count; pair++) {
-        units[pair] = (MediaUnit){
-            .width = reading.target.width,
-            .height = reading.target.height,
-            .frames = {reading.frames[2 * pair], reading.frames[size_min(2 * pair + 1, last)]},
-            .seconds = sampling_pair_seconds(&reading.sampling, pair, reading.timing.frames_per_second),
-        };
-        media_unit_seal(&units[pair]);
-    }
-    *media = (Media){.is_video = true, .units = units, .unit_count = pair_count};
-    return true;
+    return frames_read(&reading) && frames_pair(media, reading.frames, reading.target, &reading.sampling,
+                                                reading.timing.frames_per_second, arena, fault.error);
 }
 
 #else

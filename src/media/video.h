@@ -17,6 +17,10 @@ Sampling sampling_choose(size_t frame_count, double frames_per_second);
 /* The time of a pair. When the count is odd, the last frame is both halves of its pair. */
 double sampling_pair_seconds(const Sampling *sampling, size_t pair, double frames_per_second);
 
+/* Makes a video of the sampled frames, which have been resized. */
+bool frames_pair(Media *media, const uint8_t *const *frames, Size size, const Sampling *sampling,
+                 double frames_per_second, Arena *arena, Error *error);
+
 /* FFmpeg's name for the demuxer of these bytes. Refuses any container that is not on our list, and one that is shorter
  * than it says. */
 const char *container_identify(Text bytes, MediaFault fault);

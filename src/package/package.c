@@ -1,6 +1,8 @@
 #include "package/format.h"
 #include "package/layout.h"
 
+#include <stdio.h>
+
 static bool layout_read(Package *package, Error *error)
 {
     package->config = package->backbone_config = files_read_json(&package->files, "config.json", error);
@@ -125,6 +127,29 @@ uint64_t package_parameters(const Package *package)
     const Backbone *tower = package->backbone.tower;
     return package->backbone.parameters + (tower ? tower->parameters : 0) +
            tensor_set_elements(&package->head_tensors) + tensor_set_elements(&package->adapter_tensors);
+}
+
+static bool holds_weights(const PackageFile *file)
+{
+    Text name = text_of(file->name);
+    return (text_contains(name, ".safetensors") || text_contains(name, ".onnx")) && !text_contains(name, ".json");
+}
+
+Digest package_weights_digest(const Package *package)
+{
+    Digest sum = {""};
+    for (const char *last = "";;) {
+        const char *next = NULL;
+        for (const PackageFile *file = package->files.opened; file; file = file->next)
+            if (holds_weights(file) && strcmp(file->digest.hex, last) > 0 &&
+                (!next || strcmp(file->digest.hex, next) < 0))
+                next = file->digest.hex;
+        if (!next)
+            return sum;
+        char both[2 * sizeof sum.hex];
+        sum = sha256_of(both, (size_t)snprintf(both, sizeof both, "%s%s", sum.hex, next));
+        last = next;
+    }
 }
 
 void package_release_weights(const Package *package)

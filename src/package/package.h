@@ -66,6 +66,10 @@ bool package_fetch_weights(Package *package, Error *error);
 bool package_load_weights(Package *package, Error *error);
 uint64_t package_parameters(const Package *package);
 
+/* Names the weights that were loaded, whatever their files are called. Users' files hold this, so it must never change:
+ * starting from "", it is the SHA-256 of itself and the next file's, in hexadecimal and in ascending order. */
+Digest package_weights_digest(const Package *package);
+
 /* Gives back the memory of the mapped weights, once packed ones stand in for them. */
 void package_release_weights(const Package *package);
 void package_close(Package *package);

@@ -84,3 +84,17 @@ double answer_confidence(Confidence formula, QuestionType type, const double *pr
         confidence = (probabilities[best] - 1 / n) / (1 - 1 / n);
     return fmin(fmax(confidence, 0), 1);
 }
+
+bool answer_read(const Question *question, const Json *answer, double *probabilities)
+{
+    if (question->type == QUESTION_NOUL) {
+        bool is_given = json_to_double(json_get(answer, "noul"), &probabilities[1]);
+        probabilities[0] = 1 - probabilities[1];
+        return is_given;
+    }
+    const Json *listed = json_get(answer, "probabilities");
+    for (size_t i = 0; i < question->option_count; i++)
+        if (!json_to_double(json_get_text(listed, question->options[i].key), &probabilities[i]))
+            return false;
+    return listed && listed->count == question->option_count;
+}

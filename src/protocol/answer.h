@@ -12,6 +12,9 @@ bool answer_softmax(double *values, size_t count, double temperature);
 /* The first of the most likely options. */
 size_t answer_best(const double *probabilities, size_t count);
 
+/* The probabilities that a written answer gives the question's options. False if it is an answer to something else. */
+bool answer_read(const Question *question, const Json *answer, double *probabilities);
+
 /* The expected level. */
 double answer_score(const double *probabilities, size_t count);
 double answer_confidence(Confidence formula, QuestionType type, const double *probabilities, size_t count);

@@ -164,5 +164,5 @@ bool request_attach(Request *request, bool is_video, Text bytes, Error *error)
 {
     size_t index = is_video ? request->attachment_count - request->image_count : request->image_count;
     const char *label = attachment_label(request, "%s[%zu]", is_video ? "videos" : "images", index);
-    return label ? attachment_add(request, (Attachment){is_video, bytes, label}, error) : fail_memory(error);
+    return label ? attachment_add(request, (Attachment){is_video, bytes, .label = label}, error) : fail_memory(error);
 }

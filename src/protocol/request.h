@@ -20,6 +20,7 @@ typedef struct {
 decisor_status fault_status(const Fault *fault);
 
 typedef enum { QUESTION_CHOICE, QUESTION_NOUL, QUESTION_SCORE } QuestionType;
+#define QUESTION_TYPES (QUESTION_SCORE + 1)
 
 typedef struct {
     Text key;                /* "false" then "true" for a noul; "0", "1", ... for a score */
@@ -43,7 +44,9 @@ typedef struct {
 typedef struct {
     bool is_video;
     Text bytes;
-    const char *label; /* for messages: "images[0]", "assets[2]", ... */
+    const char *label;    /* for messages: "images[0]", "assets[2]", ... */
+    size_t width, height; /* where the bytes are pixels, as in decisor_media; else 0 */
+    double frames_per_second;
 } Attachment;
 
 /* Starts zeroed. It points into the JSON that it was read from. */
@@ -83,6 +86,11 @@ bool request_parse(Request *request, Text text, Error *error);
 
 /* Adds a file after those of its kind. The bytes are not copied. */
 bool request_attach(Request *request, bool is_video, Text bytes, Error *error);
+
+static inline Attachment *request_last_attached(const Request *request, bool is_video)
+{
+    return &request->attachments[(is_video ? request->attachment_count : request->image_count) - 1];
+}
 
 /* Fails with the first question's fault, if any has one. */
 bool request_check_questions(const Request *request, Error *error);

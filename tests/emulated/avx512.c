@@ -11,10 +11,10 @@
 
 typedef int32_t Lanes __attribute__((vector_size(64)));
 
-#define BY_LANE(type, value)                                                                                           \
-    type result = {0};                                                                                                 \
-    for (int i = 0; i < 16; i++)                                                                                       \
-        result[i] = value;                                                                                             \
+#define BY_LANE(type, value)     \
+    type result = {0};           \
+    for (int i = 0; i < 16; i++) \
+        result[i] = value;       \
     return result
 
 static __m512 masked_load(unsigned mask, const float *values)

@@ -118,8 +118,7 @@ static void attend_task(void *context, size_t item, size_t thread)
         float *query = workspace->queries + q * cpu->head_width;
         floats_prefetch(query_at(job, size_min(kept + ROWS_AHEAD, BLOCK_TOKENS - 1), head), width);
         floats_prefetch(row_at(cpu->attended, kept) + head * width, width);
-        head_prepare(job, query, query_at(job, kept, head),
-                     job->layer->weights->attention.query_norm, row);
+        head_prepare(job, query, query_at(job, kept, head), job->layer->weights->attention.query_norm, row);
         cpu->kernels.scale(query, query, to_exponent, NULL, width);
         visible[q] = job->block->visible[row];
     }

@@ -40,7 +40,7 @@ static inline size_t row_stride(size_t width)
 /* How a projection is packed. */
 typedef struct {
     size_t bits;
-    size_t group;    /* of inputs that share a scale and an offset; 0 where the weights are rotated instead */
+    size_t group; /* of inputs that share a scale and an offset; 0 where the weights are rotated instead */
 } Form;
 
 /* The input channels that stay in FP32. */

@@ -202,8 +202,9 @@ static void panel_pack_task(void *context, size_t panel, size_t thread)
     float room[PANEL];
     if (!job->is_draft)
         projection_widen_panel(projection, panel, workspace->panel);
-    job->cpu->kernels.float_product(&(FloatProduct){ROLE_COUNT, job->is_draft ? 0 : projection->width, projection->packed.centres,
-                                                    projection->width, workspace->panel, biases, projection_biases(projection, panel, room)});
+    job->cpu->kernels.float_product(&(FloatProduct){ROLE_COUNT, job->is_draft ? 0 : projection->width,
+                                                    projection->packed.centres, projection->width, workspace->panel,
+                                                    biases, projection_biases(projection, panel, room)});
     for (size_t output = panel * PANEL; output < (panel + 1) * PANEL; output++)
         output_pack(job, output, workspace);
 }

@@ -104,8 +104,7 @@ void groups_pack(const Cpu *cpu, const Projection *projection, size_t output, co
     for (size_t start = 0; start < projection->width; start += form.group, index += PANEL) {
         Grid grid = {0};
         if (!is_published)
-            grid =
-                group_round(workspace->row + start, size_min(form.group, projection->width - start), levels + start);
+            grid = group_round(workspace->row + start, size_min(form.group, projection->width - start), levels + start);
         else if (start < projection->inputs)
             coding_line(source.matrix, source.row, start, &grid.scale, &grid.offset);
         panel.scales[index] = grid.scale;

@@ -63,9 +63,11 @@ void projection_widen_panel(const Projection *projection, size_t panel, float *w
             Quad rows[GROUP][WIDEN_INPUTS / GROUP];
             size_t count = size_min(WIDEN_INPUTS, projection->width - start);
             for (size_t j = 0; j < GROUP; j++)
-                source_widen(projection, projection_source(projection, panel * PANEL + first + j), start, count, (float *)rows[j]);
+                source_widen(projection, projection_source(projection, panel * PANEL + first + j), start, count,
+                             (float *)rows[j]);
             for (size_t i = 0; i < count / GROUP; i++)
-                quads_transpose(rows[0][i], rows[1][i], rows[2][i], rows[3][i], weights + (start + GROUP * i) * PANEL + first);
+                quads_transpose(rows[0][i], rows[1][i], rows[2][i], rows[3][i],
+                                weights + (start + GROUP * i) * PANEL + first);
         }
     }
 }
@@ -168,7 +170,7 @@ static void integer_product_task(void *context, size_t item, size_t thread)
                                                    .bias_starts = cpu->bias_starts + share.first,
                                                    .weights = weights,
                                                    .next_weights = packed->weights + share.next_panel * panel_bytes,
-.next_bytes = panel_bytes,
+                                                   .next_bytes = panel_bytes,
                                                    .weight_scales = packed->scales + panel * PANEL,
                                                    .weight_sums = packed->sums + panel * PANEL,
                                                    .biases = packed->biases + panel * PANEL * ROLE_COUNT,

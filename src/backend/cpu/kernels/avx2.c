@@ -12,7 +12,14 @@
 #include "backend/cpu/kernels/vector_rows.h"
 #include "backend/cpu/kernels/vector_tiles.h"
 
-enum { INTEGER_TOKENS = 8, STRETCH = 512, TOKENS = 4, GROUPED_TOKENS = TOKENS, PAIR_TILE_ROWS = 4, NIBBLE_STRETCH = 32 };
+enum {
+    INTEGER_TOKENS = 8,
+    STRETCH = 512,
+    TOKENS = 4,
+    GROUPED_TOKENS = TOKENS,
+    PAIR_TILE_ROWS = 4,
+    NIBBLE_STRETCH = 32
+};
 
 static inline __m256i quads_multiply(__m256i inputs, __m256i weights, __m256i magnitudes)
 {

@@ -14,7 +14,7 @@ enum { TOKENS = 8, GROUPED_TOKENS = TOKENS, PAIR_TILE_ROWS = 8 };
 #ifdef __AVX512VNNI__
 #define DOT_ADD(name, sums, left, right) __asm__("vp" #name " %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right))
 #else
-#define DOT_ADD(name, sums, left, right)                                                                               \
+#define DOT_ADD(name, sums, left, right) \
     ((sums) = (__typeof__(sums))_mm512_##name##_epi32((__m512i)(sums), (__m512i)(left), (__m512i)(right)))
 #endif
 

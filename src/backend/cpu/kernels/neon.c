@@ -18,7 +18,8 @@ static void look_up(const uint8_t *nibbles, const int8_t levels[NIBBLE_LEVELS], 
     int8x16_t table = vld1q_s8(levels);
     for (size_t i = 0; i < count; i += 16) {
         uint8x16_t both = vld1q_u8(nibbles + nibble_offset(i));
-        vst1q_s8(weights + i, vqtbl1q_s8(table, nibble_shift(i) ? vshrq_n_u8(both, 4) : vandq_u8(both, vdupq_n_u8(15))));
+        vst1q_s8(weights + i,
+                 vqtbl1q_s8(table, nibble_shift(i) ? vshrq_n_u8(both, 4) : vandq_u8(both, vdupq_n_u8(15))));
     }
 }
 

@@ -199,7 +199,8 @@ static void weights_compute(const AttendJob *job, Softmax *softmax, Patch patch,
 {
     float value_scales[SPAN_KEYS];
     for (size_t s = 0; s < padded; s += PAGE_KEYS)
-        memcpy(value_scales + s, page_of(job, patch.first_key + s) + scales_offset(job->width) + sizeof(float[PAGE_KEYS]),
+        memcpy(value_scales + s,
+               page_of(job, patch.first_key + s) + scales_offset(job->width) + sizeof(float[PAGE_KEYS]),
                sizeof(float[PAGE_KEYS]));
     softmax_admit(softmax, job, patch, padded);
     for (size_t r = 0; r < patch.queries; r++) {
@@ -236,7 +237,8 @@ static void pair_patch_add(const AttendJob *job, Softmax *softmax, Patch patch)
                        .output_stride = job->width};
     for (size_t i = 0; i < job->width; i += STRIP) {
         for (size_t s = 0; s < padded; s += PAGE_KEYS)
-            strip.right[s / PAGE_KEYS] = page_of(job, patch.first_key + s) + values_offset(job->width) + values_offset(i);
+            strip.right[s / PAGE_KEYS] =
+                page_of(job, patch.first_key + s) + values_offset(job->width) + values_offset(i);
         strip.output = job->outputs + patch.first_query * job->width + i;
         pair_strip_multiply(&strip, patch.queries);
     }

@@ -1,0 +1,14 @@
+/* What a job's output depends on. An unfinished one may only go on under the same. */
+#ifndef DECISOR_APP_BATCH_IDENTITY_H
+#define DECISOR_APP_BATCH_IDENTITY_H
+
+#include "rows/rows.h"
+
+/* An object of strings, in `arena`. */
+const Json *identity_make(const DataSet *set, const OpenModel *opened, const Arguments *arguments, Arena *arena,
+                          Error *error);
+
+/* Fails, naming what changed. Members that only one side has do not count, so releases may add some. */
+bool identity_check(const Json *before, const Json *now, Error *error);
+
+#endif

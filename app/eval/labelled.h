@@ -1,0 +1,46 @@
+/* Labelled rows, read whole before any model runs, so that a bad label costs no time. */
+#ifndef DECISOR_APP_EVAL_LABELLED_H
+#define DECISOR_APP_EVAL_LABELLED_H
+
+#include "protocol/request.h"
+#include "rows/rows.h"
+
+#define NO_LABEL SIZE_MAX
+
+typedef struct {
+    Text id;    /* as text, whatever its kind */
+    Text state; /* its start, for showing */
+    Text body;
+    uint64_t line;
+    size_t first_item, item_count;
+} Example;
+
+/* One question of one row. Of its Question, only the id, the type and the options' keys are kept. */
+typedef struct {
+    const Question *question;
+    size_t example;
+    size_t label;      /* an option's index, or NO_LABEL */
+    size_t text_label; /* what a score's label means if it is a level's text and not its number */
+} Item;
+
+/* Starts zeroed. */
+typedef struct {
+    const char *name;
+    Example *examples;
+    Item *items;
+    size_t example_count, item_count, label_count;
+    Buffer example_store, item_store;
+    Arena arena;
+} Labelled;
+
+/* Rows without any label are dropped, unless `keeps_unlabelled`. */
+bool labelled_read(Labelled *labelled, const Arguments *arguments, bool keeps_unlabelled, Error *error);
+void labelled_free(Labelled *labelled);
+
+/* labels.c: sets the item's two labels from a row's. The question has its descriptions here. */
+bool label_read(const DataSet *set, DataRow *row, const Question *question, Item *item, Error *error);
+
+/* Where levels are themselves numbers, settles from all rows whether labels count from 0 or name the text. */
+bool labels_settle(Labelled *labelled, Error *error);
+
+#endif

@@ -1,0 +1,18 @@
+/* Names and labels as people type them: case does not count, nor do spaces at the ends, and a space, "_" and "-"
+ * between words are alike. */
+#ifndef DECISOR_APP_ROWS_NAMES_H
+#define DECISOR_APP_ROWS_NAMES_H
+
+#include "base/json.h"
+
+Text text_trimmed(Text text);
+bool names_match(Text left, Text right);
+
+/* The member with exactly that name, else one that matches it; NULL if there is none. Fails if several would do. */
+bool member_find(const Json *object, Text name, const Json **value, Error *error);
+
+/* For "%.*s" in a message: the start of a user's text. */
+#define QUOTED(text) quoted_length(text), (text).data
+int quoted_length(Text text);
+
+#endif
