@@ -4,7 +4,7 @@
 #include "backend/cpu/cpu.h"
 
 /* Raise it whenever packed weights or saved prefixes would come out differently: it is part of their key. */
-enum { PACKER_VERSION = 7 };
+enum { PACKER_VERSION = 8 };
 
 static void layer_init(Layer *layer, const LayerWeights *weights)
 {

@@ -9,9 +9,8 @@
  * B  balances: a diagonal that evens each channel's spread between activations and weights, with random signs.
  * H  rotates: a Hadamard transform, which spreads what is left of an outlier over a block.
  *
- * Only the two bracketed factors are rounded. c and B come from one pass over the samples, on a draft that has
- * neither: that is close enough for means and spreads, and far faster than FP32. q4 rounds
- * the weights to 16 levels (pack_nibbles.c), and published integers are only centred (pack_groups.c). */
+ * Only the two bracketed factors are rounded. c and B come from one FP32 pass over the samples. q4 rounds the weights
+ * to 16 levels (pack_nibbles.c), and published integers are only centred (pack_groups.c). */
 #include <math.h>
 
 #include "backend/cpu/cpu.h"
@@ -27,7 +26,6 @@ typedef struct {
     Projection *projection;
     float *weight_balance; /* [width]: first the columns' sums of squares, then B */
     const float *zeros;
-    bool is_draft;
 } PackJob;
 
 /* The projections that are packed: the language model's, then the tower's and its merger's. */
@@ -200,11 +198,10 @@ static void panel_pack_task(void *context, size_t panel, size_t thread)
     const Workspace *workspace = &job->cpu->workspaces[thread];
     Outlet biases = {EDGE_STORE, projection->packed.biases + panel * PANEL * ROLE_COUNT, PANEL};
     float room[PANEL];
-    if (!job->is_draft)
-        projection_widen_panel(projection, panel, workspace->panel);
-    job->cpu->kernels.float_product(&(FloatProduct){ROLE_COUNT, job->is_draft ? 0 : projection->width,
-                                                    projection->packed.centres, projection->width, workspace->panel,
-                                                    biases, projection_biases(projection, panel, room)});
+    projection_widen_panel(projection, panel, workspace->panel);
+    job->cpu->kernels.float_product(&(FloatProduct){ROLE_COUNT, projection->width, projection->packed.centres,
+                                                    projection->width, workspace->panel, biases,
+                                                    projection_biases(projection, panel, room)});
     for (size_t output = panel * PANEL; output < (panel + 1) * PANEL; output++)
         output_pack(job, output, workspace);
 }
@@ -214,10 +211,7 @@ static void projection_pack(PackJob *job)
     Projection *projection = job->projection;
     projection_merge(job->cpu, projection);
     centres_set(projection);
-    if (job->is_draft) {
-        for (size_t i = 0; i < projection->inputs; i++)
-            job->weight_balance[i] = projection->packed.balance[i] = sign_of_channel(i);
-    } else if (!projection->form.group) {
+    if (!projection->form.group) {
         pool_run(job->cpu->pool, divide_up(projection->inputs, COLUMNS_PER_TASK), column_squares_task, job);
         balance_set(job);
     } else {
@@ -227,11 +221,10 @@ static void projection_pack(PackJob *job)
     projection_release(projection);
 }
 
-/* With q8's attention, whose form saved prefixes then have. */
-static bool plan_run(Cpu *cpu, const Plan *plan, Mode mode, Progress progress, Error *error)
+/* Runs a plan with FP32 projections, and with q8's attention, whose form saved prefixes then have. */
+static bool plan_run_exactly(Cpu *cpu, const Plan *plan, bool gathers, Progress progress, Error *error)
 {
-    mode.attention = &cpu->kernels.fast_attention;
-    mode.is_frugal = true;
+    Mode mode = {.attention = &cpu->kernels.fast_attention, .gathers = gathers, .is_frugal = true};
     Pass *pass = pass_begin_in_mode(cpu, plan, mode, NULL, error);
     if (!pass)
         return false;
@@ -243,37 +236,31 @@ static bool plan_run(Cpu *cpu, const Plan *plan, Mode mode, Progress progress, E
     return true;
 }
 
-static void projections_pack(Cpu *cpu, PackJob job, const char *item, Progress progress)
-{
-    for (size_t i = 0; i < projection_count(cpu); i++) {
-        job.cpu = i < layers_projections(cpu) ? cpu : cpu->tower;
-        job.projection = projection_at(cpu, i);
-        projection_pack(&job);
-        progress_report(progress, "pack", item, i + 1, projection_count(cpu));
-    }
-}
-
 bool cpu_pack(Backend *backend, const Plan *samples, const Plan *lead, char *packed, Progress progress, Error *error)
 {
     Cpu *cpu = (Cpu *)backend;
     Arena arena = {0};
-    for (size_t i = 0; i < projection_count(cpu); i++) {
+    size_t count = projection_count(cpu);
+    for (size_t i = 0; i < count; i++) {
         Projection *projection = projection_at(cpu, i);
         projection->statistics = (Statistics){.sums = arena_array(&arena, double, projection->width *ROLE_COUNT),
                                               .squares = arena_array(&arena, double, projection->width)};
     }
     size_t widest = size_max(cpu->widest, cpu->tower ? cpu->tower->widest : 0);
-    PackJob job = {cpu, NULL, arena_array(&arena, float, widest), arena_array(&arena, float, widest), true};
+    PackJob job = {cpu, NULL, arena_array(&arena, float, widest), arena_array(&arena, float, widest)};
+    bool ok = (!arena.failed || fail_memory(error)) &&
+              (!lead || plan_run_exactly(cpu, lead, false, (Progress){0}, error)) &&
+              plan_run_exactly(cpu, samples, true, progress, error);
     packed_lay_out(cpu, packed);
-    bool ok = (!arena.failed || fail_memory(error)) && (!lead || plan_run(cpu, lead, (Mode){0}, (Progress){0}, error));
-    if (ok)
-        projections_pack(cpu, job, "draft", progress);
-    ok = ok && plan_run(cpu, samples, (Mode){.is_integer = true, .gathers = true}, progress, error);
-    job.is_draft = false;
-    if (ok)
-        projections_pack(cpu, job, "weights", progress);
-    for (size_t i = 0; i < projection_count(cpu); i++)
-        projection_at(cpu, i)->statistics = (Statistics){0};
+    for (size_t i = 0; i < count; i++) {
+        job.cpu = i < layers_projections(cpu) ? cpu : cpu->tower;
+        job.projection = projection_at(cpu, i);
+        if (ok) {
+            projection_pack(&job);
+            progress_report(progress, "pack", "weights", i + 1, count);
+        }
+        job.projection->statistics = (Statistics){0};
+    }
     arena_free(&arena);
     return ok;
 }

@@ -43,8 +43,7 @@ float nibbles_pack(const Projection *projection, size_t output, const Workspace 
     int32_t total = 0;
     for (size_t i = 0; i < width; i++) {
         size_t at = weight_offset(output % PANEL, i, width);
-        uint8_t *both = &panel[nibble_offset(at)];
-        *both = (uint8_t)((*both & 0xF0 >> nibble_shift(at)) | indices[i] << nibble_shift(at));
+        panel[nibble_offset(at)] |= (uint8_t)(indices[i] << nibble_shift(at));
         total += nibble_levels[indices[i]];
         workspace->row[i] = nibble_levels[indices[i]];
     }

@@ -228,19 +228,17 @@ void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows 
         return;
     ProjectJob job = {cpu, projection, batch, input, output, first_panel, end_panel, batch.count};
     size_t token_tasks = divide_up(batch.count, TOKENS_PER_TASK);
-    bool is_integer = pass->mode.is_integer && projection->packed.weights;
-    if (is_integer)
+    if (pass->mode.is_integer && projection->packed.weights) {
         pool_run(cpu->pool, token_tasks, quantize_task, &job);
-    if (projection->norm.weights && (!is_integer || pass->mode.gathers)) {
+        products_run(&job, 6, projection->form.group ? grouped_product_task : integer_product_task);
+        return;
+    }
+    if (projection->norm.weights) {
         pool_run(cpu->pool, token_tasks, norm_task, &job);
         job.input = cpu->normed;
     }
     if (pass->mode.gathers && projection->statistics.sums)
         statistics_add(projection, batch, job.input);
-    if (is_integer) {
-        products_run(&job, 6, projection->form.group ? grouped_product_task : integer_product_task);
-        return;
-    }
     if (pass->mode.tap)
         tap_show(pass, &job);
     projection_merge(pass->cpu, projection);
