@@ -86,6 +86,7 @@ for job in "$@"; do
         ;;
     conformance)
         program curl curl
+        program ip iproute2
         program ffmpeg ffmpeg
         program chromium chromium
         program chromedriver chromium-driver

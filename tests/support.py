@@ -22,6 +22,11 @@ def expected(model, folder=MODELS):
     return json.loads((folder / f"{model}.expected.json").read_bytes())
 
 
+def expected_probabilities(package, request):
+    """By question, for a tiny package's folder and the name of one of its requests."""
+    return {name: row["probabilities"] for name, row in expected(package.name, package.parent)[request]["questions"].items()}
+
+
 def probabilities(answer):
     """An answer of any type, as a map from option keys to probabilities."""
     if answer["type"] == "noul":

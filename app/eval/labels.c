@@ -6,7 +6,7 @@ static bool label_find(const DataSet *set, DataRow *row, const Question *questio
 {
     const Json *labels = NULL;
     if (!member_find(row->fields, text_of("labels"), &labels, error) ||
-        (!labels && !member_find(row->fields, text_of("expected"), &labels, error)))
+        (json_is_missing(labels) && !member_find(row->fields, text_of("expected"), &labels, error)))
         return false;
     if (set->is_table && text_trimmed(json_text(labels)).data[0] == '{' &&
         !(labels = json_parse(&row->arena, json_text(labels), DECISOR_ERROR_REQUEST, error)))
@@ -22,18 +22,20 @@ static bool label_find(const DataSet *set, DataRow *row, const Question *questio
     return labels || member_find(row->fields, text_of("label"), label, error);
 }
 
-/* A spreadsheet may show 2 as 2.0 or 2,00. */
+/* A spreadsheet may show 2 as 2.0, 2,00 or 2.00E+00. Three zeros could be a thousand, so they stay. */
 static Text without_zero_fraction(Text text)
 {
-    size_t sign = text.length > 0 && text.data[0] == '-';
+    Text rest = text;
+    if (rest.length > 4 && names_match((Text){rest.data + rest.length - 4, 4}, text_of("e+00")))
+        rest.length -= 4;
+    size_t sign = rest.length > 0 && rest.data[0] == '-';
     size_t digits = sign;
-    while (digits < text.length && text.data[digits] >= '0' && text.data[digits] <= '9')
+    while (digits < rest.length && rest.data[digits] >= '0' && rest.data[digits] <= '9')
         digits++;
-    size_t end =
-        digits + (digits > sign && digits < text.length && (text.data[digits] == '.' || text.data[digits] == ','));
-    while (end > digits && end < text.length && text.data[end] == '0')
+    size_t end = digits + (digits < rest.length && (rest.data[digits] == '.' || rest.data[digits] == ','));
+    while (end > digits && end < rest.length && rest.data[end] == '0')
         end++;
-    return end == text.length && end <= digits + 3 ? (Text){text.data, digits} : text;
+    return digits > sign && end == rest.length && end <= digits + 3 ? (Text){text.data, digits} : text;
 }
 
 typedef enum { BY_EXACT_KEY, BY_KEY, BY_DESCRIPTION } Match;

@@ -5,7 +5,7 @@
 #include "media/media.h"
 #include "server/server.h"
 
-#define QUESTION_TYPES "[\"choice\",\"noul\",\"score\"]"
+#define TYPE_NAMES "[\"choice\",\"noul\",\"score\"]"
 
 static void modalities_write(Buffer *output, const Model *model)
 {
@@ -41,7 +41,7 @@ static void card_write(Buffer *output, const Model *model)
     json_add_string(output, "object", "model");
     json_add_string(output, "family", model->family.kind->name);
     buffer_append_string(output, ",\"surfaces\":[\"decisions\"],\"ready\":true,\"status\":\"ready\","
-                                 "\"question_types\":" QUESTION_TYPES ",\"numerics\":\"exact\",\"device\":\"cpu\"");
+                                 "\"question_types\":" TYPE_NAMES ",\"numerics\":\"exact\",\"device\":\"cpu\"");
     modalities_write(output, model);
     json_add_string(output, "dtype", precision_name(model->precision));
     json_add_count(output, "parameters", package_parameters(package));
@@ -75,7 +75,7 @@ static void entry_write(Buffer *output, const char *alias, const Model *model)
     json_add_string(output, "name", alias ? alias : model->package.name);
     json_add_string(output, "description", description);
     json_add_string(output, "release_date", date);
-    buffer_append_string(output, ",\"version\":\"5.0\",\"features\":" QUESTION_TYPES ",\"card\":");
+    buffer_append_string(output, ",\"version\":\"5.0\",\"features\":" TYPE_NAMES ",\"card\":");
     card_write(output, model);
     buffer_append_string(output, "}");
 }

@@ -1,0 +1,43 @@
+"""Runs decision models: a state and typed questions go in, and a probability for every option comes out.
+
+model = decisor.load("kai")
+response = model.system_one(state="The lamp came broken.", questions={"q": {"type": "noul", "instructions": "Damaged?"}})
+"""
+
+from ._errors import (
+    ArgumentError,
+    CancelledError,
+    DeadlineError,
+    DecisorError,
+    ModelError,
+    NetworkError,
+    OverloadedError,
+    RequestError,
+    UnavailableError,
+)
+from ._library import version as _version
+from ._media import Frames
+from ._model import Model, load
+from ._types import Answer, ChoiceAnswer, NoulAnswer, Response, ScoreAnswer, Usage
+
+__version__ = _version()
+__all__ = [
+    "Answer",
+    "ArgumentError",
+    "CancelledError",
+    "ChoiceAnswer",
+    "DeadlineError",
+    "DecisorError",
+    "Frames",
+    "Model",
+    "ModelError",
+    "NetworkError",
+    "NoulAnswer",
+    "OverloadedError",
+    "RequestError",
+    "Response",
+    "ScoreAnswer",
+    "UnavailableError",
+    "Usage",
+    "load",
+]

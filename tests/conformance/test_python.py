@@ -1,0 +1,182 @@
+"""The Python package, as the wheel has it."""
+
+import asyncio
+import functools
+import gc
+import http.server
+import importlib
+import io
+import itertools
+import json
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import cv2
+import numpy
+import pytest
+from data_sets import QUESTIONS, numbered_rows
+from media_files import MP4, content_of
+from PIL import Image
+from support import MODELS, MODELS3, REQUESTS, REQUESTS3, ROOT, expected_probabilities, probabilities
+
+TEXT, VISION = MODELS / "decision2-qwen3", MODELS3 / "d3-causal"
+LONG = {"state": "late " * 1000, "questions": {f"q{n}": {"type": "noul", "instructions": f"{n} " * 900} for n in range(300)}}
+
+
+@pytest.fixture(scope="module")
+def package(package_path, environment):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(package_path)
+        for name in ("DECISOR_CACHE", "HF_HUB_OFFLINE", "HF_HUB_CACHE"):
+            patch.setenv(name, environment[name])
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield importlib.import_module("decisor")
+
+
+@pytest.fixture(scope="module")
+def model(package):
+    with package.load(VISION, precision="f32") as loaded:
+        yield loaded
+
+
+@pytest.fixture
+def served(tmp_path):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def assert_is_the_references(response, name, folder=VISION):
+    wanted = expected_probabilities(folder, name)
+    assert list(response["answers"]) == list(wanted)
+    for question, answer in response["answers"].items():
+        assert probabilities(answer) == pytest.approx(wanted[question], abs=1e-4)
+
+
+def test_a_new_environment_gets_the_module_and_the_program_and_nothing_else(wheel, environment, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
+    subprocess.run([sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install", "-q", "--no-index", wheel], check=True)
+    example = ROOT / "examples" / "damaged-order.json"
+    script = f"import decisor, json; print(json.dumps(decisor.load({str(TEXT)!r}, precision='f32').system_one(**{example.read_text()})))"
+    for command in (["python", "-c", script], ["decisor", "ask", "-m", TEXT, "--precision", "f32", "--request", example]):
+        output = subprocess.check_output([tmp_path / "bin" / command[0], *command[1:]], cwd=tmp_path, env=environment)
+        assert_is_the_references(json.loads(output), "damaged-order", TEXT)
+
+
+def test_images_come_in_every_form(model, served, tmp_path):
+    request = REQUESTS3["one-image"]
+    (url,) = request["images"]
+    path = tmp_path / "image"
+    path.write_bytes(content_of(url))
+    opened = Image.open(io.BytesIO(content_of(url)))
+    for image in (url, path, str(path), f"{served}/image", content_of(url), opened, numpy.array(opened.convert("RGB"))):
+        assert_is_the_references(model.system_one(**request | {"images": [image]}), "one-image")
+
+
+def test_videos_come_in_every_form(package, model, served, tmp_path):
+    request = REQUESTS3["video"]
+    (url,) = request["videos"]
+    path = tmp_path / "video"
+    path.write_bytes(content_of(url))
+    capture = cv2.VideoCapture(str(path))
+    frames = [frame[..., ::-1] for _, frame in itertools.takewhile(lambda read: read[0], (capture.read() for _ in itertools.count()))]
+    rate = capture.get(cv2.CAP_PROP_FPS)
+    decoded = [package.Frames(form, rate) for form in (frames, numpy.stack(frames), [Image.fromarray(f) for f in frames])]
+    for video in (url, path, f"{served}/video", *decoded):
+        assert_is_the_references(model.system_one(**request | {"videos": [video]}), "video")
+    bare, paced = (model.system_one(**request | {"videos": [video]}) for video in (frames, package.Frames(frames, 2)))
+    assert bare == paced
+
+
+def test_errors_have_types_and_name_the_cause(package, model, served):
+    pixels = numpy.zeros((32, 32, 3), numpy.uint8)
+    for fields, cause in (
+        ({"questions": {"q": {"type": "guess"}}}, 'question "q"'),
+        ({"state": {"a": float("nan")}}, "JSON"),
+        ({"state": "\ud800"}, "JSON"),
+        ({"images": "photo.jpg"}, "must be a list"),
+        ({"images": ["/no/such/photo.jpg"]}, r"images\[0\]: cannot read"),
+        ({"images": [pixels, MP4]}, r"images\[1\]"),
+        ({"images": [pixels.astype(float)]}, "uint8"),
+        ({"videos": [[pixels, pixels[1:]]]}, "differ in size"),
+        ({"videos": [package.Frames([pixels], 0)]}, "above 0"),
+    ):
+        with pytest.raises(package.RequestError, match=cause):
+            model.system_one(**{"state": "x", "questions": QUESTIONS} | fields)
+    with pytest.raises(package.NetworkError, match="404"):
+        model.system_one("x", QUESTIONS, images=[f"{served}/none"])
+    with pytest.raises(package.DeadlineError):
+        model.system_one(**LONG, options={"deadline_ms": 1})
+    with pytest.raises(package.ArgumentError, match="precision"):
+        package.load(TEXT, precision="q3")
+    with pytest.raises(package.ModelError):
+        package.load(ROOT / "docs")
+    with package.load(TEXT, calibration=ROOT / "tests/stored/calibration-1.json") as closed:
+        assert closed.describe()["family"] == "decision2"
+    with pytest.raises(package.ArgumentError, match="closed"):
+        closed.system_one("x", QUESTIONS)
+
+
+def test_the_streaming_and_async_forms_give_the_same_answers(package, model):
+    requests = [row | {"questions": {"upset": QUESTIONS["upset"]}} for row in numbered_rows(300)]
+    wanted = [model.system_one(**request) for request in requests]
+    assert list(model.stream(iter(requests))) == wanted
+
+    async def ask_all():
+        return await asyncio.gather(*(model.system_one_async(**request) for request in requests))
+
+    assert asyncio.run(ask_all()) == wanted
+    first, failed, last = model.stream([requests[0], {"state": "x"}, requests[1]], return_errors=True)
+    assert [first, last] == wanted[:2] and isinstance(failed, package.RequestError)
+    stream = model.stream([requests[0], None])
+    assert next(stream) == wanted[0]
+    pytest.raises(package.RequestError, next, stream)
+    assert list(itertools.islice(model.stream(itertools.cycle(requests)), 3)) == wanted[:3]
+
+
+def test_a_cancelled_task_drops_its_request(package):
+    async def give_up(model):
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(model.system_one_async(**LONG), 0.01)
+
+    with package.load(TEXT, precision="f32") as model:
+        asyncio.run(give_up(model))
+        assert_is_the_references(model.system_one(**REQUESTS["damaged-order"]), "damaged-order", TEXT)
+        assert not package._engine._waiting
+
+
+def test_a_model_that_is_dropped_is_closed(package):
+    before = len(package._engine._engines)
+    package.load(TEXT).system_one("x", QUESTIONS)
+    gc.collect()
+    for _ in range(1000):
+        if len(package._engine._engines) > before:
+            time.sleep(0.01)
+    assert len(package._engine._engines) == before
+
+
+def test_other_threads_run_and_ctrl_c_ends_the_wait(package_path, environment):
+    script = f"""
+import decisor, json, signal, sys, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def announce():
+    while not decisor._engine._waiting:
+        time.sleep(0.001)
+    print("asking", flush=True)
+model, request = decisor.load({str(TEXT)!r}, precision="f32", isa="scalar"), json.loads(input())
+threading.Thread(target=announce).start()
+model.system_one(**request)
+print("answered")
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=package_path, env=environment, **pipes) as process:
+        print(json.dumps(LONG), file=process.stdin, flush=True)
+        assert process.stdout.readline() == "asking\n"
+        process.send_signal(signal.SIGINT)
+        output, errors = process.communicate()
+    assert output == "" and errors.rstrip().endswith("KeyboardInterrupt")
