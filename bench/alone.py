@@ -18,7 +18,9 @@ RUNS = 5
 Profile = dict[str, float]  # as bench/probe prints it
 
 
-def probe(folder: Path, request: JsonObject, settings: Settings, threads: int, runs: int, cores: int = 0) -> list[Profile]:
+def probe(
+    folder: Path, request: JsonObject, settings: Settings, threads: int, runs: int, cores: int = 0
+) -> list[Profile]:
     words = [checkout.BUILD / "probe", folder, "q8", settings.isa or "best", threads, runs, cores]
     output = program.output_of([str(word) for word in words], json.dumps(request).encode())
     return [json.loads(line) for line in output.splitlines()]

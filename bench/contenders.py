@@ -32,7 +32,13 @@ class Bits(enum.Enum):
     FOUR = enum.auto()
 
 
-_BITS = {"Q8_0": Bits.EIGHT, "8-bit": Bits.EIGHT, "dynamic int8": Bits.PER_TENSOR, "Q4_0": Bits.FOUR, "4-bit": Bits.FOUR}
+_BITS = {
+    "Q8_0": Bits.EIGHT,
+    "8-bit": Bits.EIGHT,
+    "dynamic int8": Bits.PER_TENSOR,
+    "Q4_0": Bits.FOUR,
+    "4-bit": Bits.FOUR,
+}
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,9 @@ class Field:
 
     def _decisor(self, precision: str, bits: Bits) -> Contender:
         settings = self._settings
-        model = Model(checkout.BUILD / "libdecisor.so", str(self._folder), precision, settings.isa, settings.threads, NO_CACHE)
+        model = Model(
+            checkout.BUILD / "libdecisor.so", str(self._folder), precision, settings.isa, settings.threads, NO_CACHE
+        )
         self._stack.callback(model.close)
 
         def answer(request: JsonObject) -> Answers:
@@ -105,9 +113,13 @@ class Field:
                 answer, ready = partial(_answer, runner, engine=engine), partial(_llama_ready, engine, runner)
                 yield Contender(LLAMA, kind, _BITS.get(kind, Bits.FLOAT), answer, ready, variant)
 
-    def _converted(self, convert: Callable[[Weights, str, Path], None], weights: Weights, kind: str, ending: str) -> Path:
+    def _converted(
+        self, convert: Callable[[Weights, str, Path], None], weights: Weights, kind: str, ending: str
+    ) -> Path:
         folder = self._settings.work / f"{self._name}-{ending}-{kind.replace(' ', '-')}"
-        return made_once(folder, lambda scratch: convert(weights, kind, scratch / f"model.{ending}")) / f"model.{ending}"
+        return (
+            made_once(folder, lambda scratch: convert(weights, kind, scratch / f"model.{ending}")) / f"model.{ending}"
+        )
 
 
 def made_once(folder: Path, write: Callable[[Path], None]) -> Path:

@@ -40,7 +40,11 @@ class Model:
         self._library = ctypes.CDLL(str(library.resolve()))
         self._handle = ctypes.c_void_p()
         options = _Options(
-            size=ctypes.sizeof(_Options), precision=precision.encode(), isa=isa and isa.encode(), threads=threads, flags=flags
+            size=ctypes.sizeof(_Options),
+            precision=precision.encode(),
+            isa=isa and isa.encode(),
+            threads=threads,
+            flags=flags,
         )
         self._call("decisor_open", name.encode(), ctypes.byref(options), ctypes.byref(self._handle))
 

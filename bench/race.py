@@ -129,7 +129,9 @@ def _pace(timings: list[Timing], timing: Timing) -> float:
     """The best time among the peers that a target would weigh this one against."""
     like = {Bits.PER_TENSOR: [Bits.PER_TENSOR], Bits.FOUR: [Bits.FLOAT, Bits.EIGHT, Bits.FOUR]}
     bits = like.get(timing.contender.bits, [Bits.FLOAT, Bits.EIGHT])
-    return min(min(t.seconds) for t in timings if t.seconds and t.contender.engine != DECISOR and t.contender.bits in bits)
+    return min(
+        min(t.seconds) for t in timings if t.seconds and t.contender.engine != DECISOR and t.contender.bits in bits
+    )
 
 
 def _goes_on(workload: str, timings: list[Timing], timing: Timing) -> bool:

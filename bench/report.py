@@ -14,13 +14,19 @@ def markdown(results: Results) -> str:
     sections = [f"# Decisor against its peers\n\n{results.machine}\n"]
     for (shape, workload), race in results.races.items():
         title = f"{SHAPES[shape]}: {lower(TITLES[workload])} ({race.tokens:,} tokens in all rows)"
-        columns = "Engine|Seconds|Range|Rounds|Tokens/s|Decisor q8's lead|From f32, random weights|From f32, real weights"
+        columns = (
+            "Engine|Seconds|Range|Rounds|Tokens/s|Decisor q8's lead|From f32, random weights|From f32, real weights"
+        )
         sections.append(_table(title, columns, _timings(results, shape, race)))
     real = ([name, f"{distance:.4f}"] for name, distance in results.distances.get(REAL_MODEL, {}).items())
     sections.append(_table(f"Distance from f32 on {REAL_MODEL}", "Engine|Mean change", real))
     columns = "Shape|Workload|Seconds|Projections|Attention|DeltaNet|The rest"
     sections.append(_table("Where Decisor's time goes", columns, _profiles(results)))
-    division = ([SHAPES[shape], str(cores), f"{gain:.1f}×"] for shape, gains in results.division_gains.items() for cores, gain in gains.items())
+    division = (
+        [SHAPES[shape], str(cores), f"{gain:.1f}×"]
+        for shape, gains in results.division_gains.items()
+        for cores, gain in gains.items()
+    )
     sections.append(_table("How a 512-token row divides (simulated)", "Shape|Cores|Gain at most", division))
     memory = ([TITLES[workload], f"{peak / 1e6:,.0f} MB"] for workload, peak in results.peak_bytes.items())
     sections.append(_table("Peak memory, Kai", "Workload|Memory", memory))

@@ -62,7 +62,9 @@ def verdicts(results: Results) -> Iterator[Verdict]:
                 limit = statistics.median(run["limit"] for run in runs)
                 share = statistics.median(run["operations"] / run[part] for run in runs) / limit
                 against = f"The int8 limit, {limit / 1e9:,.0f} GOP/s"
-                yield Verdict(f"{SHAPES[shape]}: {title} at 512 tokens", against, f"{share:.0%}", f"{wanted:.0%}", share >= wanted)
+                yield Verdict(
+                    f"{SHAPES[shape]}: {title} at 512 tokens", against, f"{share:.0%}", f"{wanted:.0%}", share >= wanted
+                )
     for shape, gains in results.thread_gains.items():
         gain = statistics.median(gains)
         measured = f"{gain:.2f}× ({min(gains):.2f}–{max(gains):.2f})"
@@ -73,7 +75,9 @@ def verdicts(results: Results) -> Iterator[Verdict]:
         yield Verdict("Kai: later starts", "", f"{later * 1000:.0f} ms", "100 ms", later <= 0.1)
     for workload, limit in (("short", 600), ("row8000", 1000)):
         if peak := results.peak_bytes.get(workload, 0) / 1e6:
-            yield Verdict(f"Kai: peak memory, {lower(TITLES[workload])}", "", f"{peak:,.0f} MB", f"{limit:,} MB", peak <= limit)
+            yield Verdict(
+                f"Kai: peak memory, {lower(TITLES[workload])}", "", f"{peak:,.0f} MB", f"{limit:,} MB", peak <= limit
+            )
 
 
 def lower(title: str) -> str:

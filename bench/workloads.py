@@ -49,7 +49,10 @@ def requests_of(name: str, prompts: Prompts) -> list[JsonObject]:
     if name.startswith("row"):
         return [_row_of(int(name.removeprefix("row")), prompts)]
     makers: dict[str, Callable[[], JsonObject]] = {
-        "short": lambda: {"state": "My parcel is late.", "questions": {"a": {"type": "noul", "instructions": "Upset?"}}},
+        "short": lambda: {
+            "state": "My parcel is late.",
+            "questions": {"a": {"type": "noul", "instructions": "Upset?"}},
+        },
         "example": lambda: {"state": REQUESTS["damaged-order"]["state"], "questions": _THREE_QUESTIONS},
         "options77": _many_options,
         "questions27": lambda: _about_state(2500, prompts) | {"questions": _many_questions(27)},

@@ -5,7 +5,11 @@ import io
 import json
 
 QUESTIONS = {
-    "team": {"type": "choice", "instructions": "Who handles it?", "criteria": {"returns": "Damaged goods", "late_order": None}},
+    "team": {
+        "type": "choice",
+        "instructions": "Who handles it?",
+        "criteria": {"returns": "Damaged goods", "late_order": None},
+    },
     "upset": {"type": "noul", "instructions": "Is the writer upset?"},
     "urgency": {"type": "score", "instructions": "How urgent?", "criteria": ["Routine", "Soon", "Today"]},
 }
@@ -56,4 +60,6 @@ def questions_file(folder, questions=QUESTIONS):
 
 def numbered_rows(count):
     words = ["late", "broken", "fine", "lost", "wet", "thanks", "refund"]
-    return [{"state": f"Parcel {n}: " + " ".join(words[(n + k * k) % 7] for k in range(1 + n % 5))} for n in range(count)]
+    return [
+        {"state": f"Parcel {n}: " + " ".join(words[(n + k * k) % 7] for k in range(1 + n % 5))} for n in range(count)
+    ]

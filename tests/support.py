@@ -24,7 +24,9 @@ def expected(model, folder=MODELS):
 
 def expected_probabilities(package, request):
     """By question, for a tiny package's folder and the name of one of its requests."""
-    return {name: row["probabilities"] for name, row in expected(package.name, package.parent)[request]["questions"].items()}
+    return {
+        name: row["probabilities"] for name, row in expected(package.name, package.parent)[request]["questions"].items()
+    }
 
 
 def probabilities(answer):

@@ -71,8 +71,12 @@ class _Graph:
 
     def attention(self, x: str, name: str) -> str:
         config, weights = self.config, self.weights
-        width, key_width = (heads * config.head_dim for heads in (config.num_attention_heads, config.num_key_value_heads))
-        halves = weights[name + "q_proj.weight"].reshape(config.num_attention_heads, -1, config.head_dim, config.hidden_size)
+        width, key_width = (
+            heads * config.head_dim for heads in (config.num_attention_heads, config.num_key_value_heads)
+        )
+        halves = weights[name + "q_proj.weight"].reshape(
+            config.num_attention_heads, -1, config.head_dim, config.hidden_size
+        )
         queries, *gates = (self.project(x, half.reshape(width, -1)) for half in halves.swapaxes(0, 1))
         keys, values = (self.project(x, weights[f"{name}{part}_proj.weight"]) for part in "kv")
         if name + "q_norm.weight" in weights:
@@ -88,7 +92,9 @@ class _Graph:
     def delta_net(self, x: str, name: str) -> str:
         config, weights = self.config, self.weights
         heads, width = config.linear_num_value_heads, config.linear_key_head_dim
-        mixed, gate, a, b = (self.project(x, weights[f"{name}in_proj_{part}.weight"]) for part in ("qkv", "z", "a", "b"))
+        mixed, gate, a, b = (
+            self.project(x, weights[f"{name}in_proj_{part}.weight"]) for part in ("qkv", "z", "a", "b")
+        )
         taps = weights[name + "conv1d.weight"]
         mixed = self.apply(
             "CausalConvWithState", mixed, taps, outputs=2, domain=_MICROSOFT, activation="silu", channels_last=1
@@ -97,10 +103,18 @@ class _Graph:
         unit = numpy.full(width, width**-0.5, numpy.float32)
         queries, keys = (self.head_norm(part, unit, heads * width, 1e-6 / width) for part in (queries, keys))
         rates = self.node(
-            "LinearAttentionGate", a, weights[name + "dt_bias"], weights[name + "A_log"], b, outputs=2, domain=_MICROSOFT
+            "LinearAttentionGate",
+            a,
+            weights[name + "dt_bias"],
+            weights[name + "A_log"],
+            b,
+            outputs=2,
+            domain=_MICROSOFT,
         )
         settings = {"q_num_heads": heads, "kv_num_heads": heads, "scale": width**-0.5, "update_rule": "gated_delta"}
-        mixed = self.apply("LinearAttention", queries, keys, values, "", *rates, outputs=2, domain=_MICROSOFT, **settings)
+        mixed = self.apply(
+            "LinearAttention", queries, keys, values, "", *rates, outputs=2, domain=_MICROSOFT, **settings
+        )
         factors = weights[name + "norm.weight"]
         mixed = self.apply("GatedRMSNorm", mixed, factors, gate, domain=_MICROSOFT, epsilon=config.rms_norm_eps)
         return self.project(mixed, weights[name + "out_proj.weight"])

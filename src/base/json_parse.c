@@ -31,6 +31,8 @@ static bool refuse_unexpected(Parser *parser, const char *problem)
     int next = parser->at < parser->end ? *parser->at : 0;
     if (next == '/' || next == '#')
         return refuse(parser, "JSON has no comments");
+    if (parser->end - parser->at >= 3 && (memcmp(parser->at, "NaN", 3) == 0 || memcmp(parser->at, "Inf", 3) == 0))
+        return refuse(parser, "JSON has no NaN or Infinity; write null");
     return refuse(parser, next == '`' ? "remove the Markdown fence around the JSON" : problem);
 }
 

@@ -37,7 +37,13 @@ def test_a_bad_row_gets_an_error_with_its_line_and_the_rest_go_on(batch):
     result = batch("in.jsonl", text, status=1)
     rows = parsed_lines(result.stdout)
     assert [row["id"] for row in rows] == [1, 2, 3, "x", 5, 6, 0]
-    causes = ["line 3: invalid JSON", "line 4: a row must be", 'line 5: the row has no "state"', "line 6: question", "line 7: "]
+    causes = [
+        "line 3: invalid JSON",
+        "line 4: a row must be",
+        'line 5: the row has no "state"',
+        "line 6: question",
+        "line 7: ",
+    ]
     assert [row["error"][: len(cause)] for row, cause in zip(rows[1:6], causes, strict=True)] == causes
     assert "maximum context length" in rows[5]["error"] and "answers" in rows[0] and "answers" in rows[6]
     assert "5 of 7 rows failed" in result.stderr
@@ -75,24 +81,40 @@ def test_a_new_column_never_takes_the_name_of_one_of_the_users(batch, tmp_path):
 
 
 def test_added_text_cannot_become_a_formula(batch, tmp_path):
-    questions = {"=id": {"type": "choice", "criteria": {"@SUM(A1)": None}}, "n": {"type": "choice", "criteria": {"-1": None}}}
+    questions = {
+        "=id": {"type": "choice", "criteria": {"@SUM(A1)": None}},
+        "n": {"type": "choice", "criteria": {"-1": None}},
+    }
     batch("in.jsonl", lines([{"id": "+cmd", "state": " =2+2"}]), "-o", tmp_path / "out.csv", questions=questions)
     assert parsed_table(tmp_path / "out.csv") == [
-        {"id": "'+cmd", "state": "' =2+2", "'=id": "'@SUM(A1)", "'=id.@SUM(A1)": "1.0", "n": "-1", "n.-1": "1.0", "error": ""}
+        {
+            "id": "'+cmd",
+            "state": "' =2+2",
+            "'=id": "'@SUM(A1)",
+            "'=id.@SUM(A1)": "1.0",
+            "n": "-1",
+            "n.-1": "1.0",
+            "error": "",
+        }
     ]
 
 
 def test_rows_with_their_own_questions_share_one_table(batch, tmp_path):
     rows = [{"state": "a", "questions": {"p": NOUL}}, {"state": "b", "questions": {"q": NOUL}}]
     batch("in.jsonl", lines(rows), "-o", tmp_path / "out.csv", questions=None)
-    assert [(bool(row["p"]), bool(row["q"])) for row in parsed_table(tmp_path / "out.csv")] == [(True, False), (False, True)]
+    assert [(bool(row["p"]), bool(row["q"])) for row in parsed_table(tmp_path / "out.csv")] == [
+        (True, False),
+        (False, True),
+    ]
     cells = table([["state", "questions"], *([row["state"], json.dumps(row["questions"])] for row in rows)])
     assert batch("in.csv", cells, questions=None).stdout == batch("in.jsonl", lines(rows), questions=None).stdout
 
 
 def test_a_pipe_is_answered_as_its_rows_arrive(environment, tmp_path):
     command = [PROGRAM, "batch", "-", "-m", ATTENTION, "--questions", questions_file(tmp_path)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, text=True) as process:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, text=True
+    ) as process:
         for number in (1, 2, 3):
             print('{"state": "late"}', file=process.stdin, flush=True)
             assert json.loads(process.stdout.readline())["id"] == number
@@ -102,7 +124,12 @@ def test_a_pipe_is_answered_as_its_rows_arrive(environment, tmp_path):
 @pytest.mark.parametrize(
     "name, content, flags, causes",
     [
-        ("in.csv", "Export\nid;text\n1;hi\n", [], ['no header with a column "state"', "--state-column", '"id", "text"']),
+        (
+            "in.csv",
+            "Export\nid;text\n1;hi\n",
+            [],
+            ['no header with a column "state"', "--state-column", '"id", "text"'],
+        ),
         ("in.csv", "State,STATE\na,b\n", [], ['two columns or members could be "state"']),
         ("in.csv", "state\na\n", ["--id-column", "key"], ['no column "key"']),
         ("in.json", '[\n  {"state": "a"}\n]', [], ["one JSON document", "jq"]),

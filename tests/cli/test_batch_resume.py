@@ -101,7 +101,15 @@ def test_other_files_and_other_runs_are_safe(decisor, job, stopped):
 def test_a_job_of_format_1_resumes(decisor, tmp_path):
     folder = shutil.copytree(ROOT / "tests" / "stored" / "batch-1", tmp_path / "job")
     before = (folder / "out.jsonl").read_text()
-    words = [folder / "in.csv", "--questions", folder / "questions.json", "--precision", "f32", "-o", folder / "out.jsonl"]
+    words = [
+        folder / "in.csv",
+        "--questions",
+        folder / "questions.json",
+        "--precision",
+        "f32",
+        "-o",
+        folder / "out.jsonl",
+    ]
     decisor("batch", "-m", ATTENTION, *words)
     after = (folder / "out.jsonl").read_text()
     assert after.startswith(before) and before.count("\n") > 0

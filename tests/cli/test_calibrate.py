@@ -13,7 +13,9 @@ STORED = ROOT / "tests" / "stored" / "calibration-1.json"
 
 
 def corrected(shares, temperature, offsets):
-    weights = [share ** (1 / temperature) * math.exp(offset) for share, offset in zip(shares.values(), offsets, strict=True)]
+    weights = [
+        share ** (1 / temperature) * math.exp(offset) for share, offset in zip(shares.values(), offsets, strict=True)
+    ]
     return {key: weight / sum(weights) for key, weight in zip(shares, weights, strict=True)}
 
 
@@ -50,11 +52,20 @@ def test_a_file_is_bound_to_the_weights(decisor, tmp_path):
 
 
 def test_offsets_learn_a_lean_that_holds_on_other_rows(decisor, tmp_path):
-    rows = [row | {"labels": {"upset": n % 10 == 0, "urgency": 2 if n % 8 else 0}} for n, row in enumerate(numbered_rows(160))]
+    rows = [
+        row | {"labels": {"upset": n % 10 == 0, "urgency": 2 if n % 8 else 0}}
+        for n, row in enumerate(numbered_rows(160))
+    ]
     words = ["-m", STOCK, "--questions", questions_file(tmp_path), "--json"]
-    train, test, output = saved(tmp_path, "train", lines(rows[:100])), saved(tmp_path, "test", lines(rows[100:])), tmp_path / "c.json"
+    train, test, output = (
+        saved(tmp_path, "train", lines(rows[:100])),
+        saved(tmp_path, "test", lines(rows[100:])),
+        tmp_path / "c.json",
+    )
     report = json.loads(decisor("calibrate", train, *words, "--offsets", "-o", output).stdout)
-    before, after = (json.loads(decisor("eval", test, *words, *flags).stdout) for flags in ([], ["--calibration", output]))
+    before, after = (
+        json.loads(decisor("eval", test, *words, *flags).stdout) for flags in ([], ["--calibration", output])
+    )
     for group in ("noul", "score"):
         assert report["after"][group]["log_loss"] < report["before"][group]["log_loss"]
         assert after[group]["log_loss"] < before[group]["log_loss"] and after[group]["accuracy"] > 0.8
@@ -64,4 +75,6 @@ def test_offsets_learn_a_lean_that_holds_on_other_rows(decisor, tmp_path):
     assert "Log loss" in decisor("calibrate", train, *words[:-1], "-o", output).stdout
     assert json.loads(output.read_text())["noul"]["offset"] == 0
     assert_refused(decisor("calibrate", train, *words, "-o", train, status=2), "not a calibration")
-    assert_refused(decisor("calibrate", saved(tmp_path, "few", lines(rows[:3])), *words, "-o", output, status=2), "too few")
+    assert_refused(
+        decisor("calibrate", saved(tmp_path, "few", lines(rows[:3])), *words, "-o", output, status=2), "too few"
+    )

@@ -15,7 +15,9 @@ STARS = {"stars": {"type": "score", "instructions": "How many?", "criteria": ["1
 def evaluate(decisor, tmp_path):
     def run(content, *flags, questions=QUESTIONS, status=0):
         given = ["--questions", questions_file(tmp_path, questions)] if questions else []
-        result = decisor("eval", saved(tmp_path, "rows", content), "-m", ATTENTION, "--json", *given, *flags, status=status)
+        result = decisor(
+            "eval", saved(tmp_path, "rows", content), "-m", ATTENTION, "--json", *given, *flags, status=status
+        )
         return result if status else json.loads(result.stdout)
 
     return run
@@ -40,7 +42,9 @@ def test_against_gives_the_references_differences(evaluate, decisor, tmp_path):
     for other in (RECURRENT, backwards):
         found = evaluate(rows, "--precision", "f32", "--against", other, questions=None)["against"]["overall"]
         assert (found["questions"], found["agreement"]) == (len(same), sum(same) / len(same))
-        assert [found["mean_difference"], found["largest_difference"]] == pytest.approx([sum(gaps) / len(gaps), max(gaps)], abs=2e-4)
+        assert [found["mean_difference"], found["largest_difference"]] == pytest.approx(
+            [sum(gaps) / len(gaps), max(gaps)], abs=2e-4
+        )
     found = evaluate(rows, "--precision", "q8", "--against", "f32", questions=None)["against"]
     assert found["precision"] == "f32" and 0 < found["overall"]["mean_difference"] < 0.05
     assert_refused(evaluate(lines(ticket_objects()), "--against", backwards, status=2), "none of the ids")
@@ -72,7 +76,9 @@ def test_the_whole_file_settles_what_a_number_means(evaluate):
 
 
 def test_the_report_stands_alone_and_shows_text_as_text(evaluate, decisor, tmp_path):
-    rows = [{"id": "<b>", "state": "<script>x</script>", "labels": {"upset": side, "urgency": 1}} for side in (True, False)]
+    rows = [
+        {"id": "<b>", "state": "<script>x</script>", "labels": {"upset": side, "urgency": 1}} for side in (True, False)
+    ]
     evaluate(lines(rows), "--report", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert not re.search(r"<script|<b>|https?:|src=|href=|url\(", page) and "&#60;script&#62;" in page

@@ -9,12 +9,24 @@ from helpers import ATTENTION
 
 CLEAN = table([HEADER, *TICKETS])
 OBJECTS = lines(ticket_objects())
-WORDS = {"true": "Yes", "false": " NO", "0": "routine", "1": "Soon", "2": "2,0", "returns": "Damaged goods", "late_order": "Late Order"}
+WORDS = {
+    "true": "Yes",
+    "false": " NO",
+    "0": "routine",
+    "1": "Soon",
+    "2": "2,0",
+    "returns": "Damaged goods",
+    "late_order": "Late Order",
+}
 FORMS = {
     "JSON Lines": OBJECTS,
     "JSON Lines from PowerShell": OBJECTS.replace("\n", "\r\n\r\n").encode("utf-16"),
-    "JSON Lines in capitals": OBJECTS.replace('"state"', '"State"').replace('"labels"', '"LABELS"').replace('"id"', '"ID"'),
-    "Decision Index rows": gzip.compress(lines(row | {"labels": None, "expected": row["labels"], "split": "test"} for row in ticket_objects()).encode()),
+    "JSON Lines in capitals": OBJECTS.replace('"state"', '"State"')
+    .replace('"labels"', '"LABELS"')
+    .replace('"id"', '"ID"'),
+    "Decision Index rows": gzip.compress(
+        lines(row | {"labels": None, "expected": row["labels"], "split": "test"} for row in ticket_objects()).encode()
+    ),
     "joined gzip": gzip.compress(CLEAN[:40].encode()) + gzip.compress(CLEAN[40:].encode()),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "Excel's Unicode text": table([HEADER, *TICKETS], "\t", lineterminator="\r\n").encode("utf-16"),
@@ -31,7 +43,9 @@ FORMS = {
     "other order, more columns": table([["a\nb", *row[::-1], ""] for row in [HEADER, *TICKETS]]),
     "header again": table([HEADER, *TICKETS[:2], HEADER, *TICKETS[2:]]),
     "labels in words": table([HEADER, *([*row[:2], *(WORDS[cell] for cell in row[2:])] for row in TICKETS)]),
-    "labels from a spreadsheet": CLEAN.replace("true", "TRUE").replace("false", "FALSCH").replace(",2\n", ",2.00E+00\n"),
+    "labels from a spreadsheet": CLEAN.replace("true", "TRUE")
+    .replace("false", "FALSCH")
+    .replace(",2\n", ",2.00E+00\n"),
 }
 
 
@@ -65,7 +79,10 @@ def test_plain_tsv_and_single_columns_need_no_quoting(decisor, tmp_path):
     states = ['"Great" lamp, but late', 'A 5" disk; wet']
     words = ["-m", ATTENTION, "--questions", questions_file(tmp_path)]
     wanted = decisor("batch", "-", *words, stdin=lines({"state": state} for state in states)).stdout
-    assert decisor("batch", "-", *words, stdin="n\tstate\n" + "".join(f"1\t{state}\n" for state in states)).stdout == wanted
+    assert (
+        decisor("batch", "-", *words, stdin="n\tstate\n" + "".join(f"1\t{state}\n" for state in states)).stdout
+        == wanted
+    )
     assert decisor("batch", "-", *words, stdin=f"state\n{table([states[:1]])}{states[1]}\n").stdout == wanted
 
 

@@ -35,7 +35,7 @@ class Doomed(decisor.ray.SystemOne):
 
 
 ray.init("local", num_cpus=5, include_dashboard=False, _node_ip_address="127.0.0.1", object_store_memory=200 << 20)
-rows = [{"number": n, "line": line} for n, line in enumerate((folder / "in.jsonl").read_text().splitlines())]
+rows = [{"number": n, "line": line} for n, line in enumerate((folder / "in.jsonl").read_text().strip().split("\n"))]
 options = {"model": model, "questions": json.loads((folder / "questions.json").read_text()), "request_column": "line"}
 answered = ray.data.from_items(rows, override_num_blocks=20).map_batches(
     Doomed, fn_constructor_kwargs=options, batch_size=10, num_cpus=2, compute=ray.data.ActorPoolStrategy(size=2)

@@ -61,7 +61,10 @@ def test_the_figures_are_scikit_learns(decisor, labelled):
         assert {key: figures[kind][key] for key in wanted} == pytest.approx(wanted, abs=1e-12)
     assert any(figures[kind]["threshold"] for kind in found)
 
-    truth, answers = ([f"{k}{i}" for k, pair in found.items() for i in pick(*pair)] for pick in (lambda t, _: t, lambda _, s: s.argmax(1)))
+    truth, answers = (
+        [f"{k}{i}" for k, pair in found.items() for i in pick(*pair)]
+        for pick in (lambda t, _: t, lambda _, s: s.argmax(1))
+    )
     sureness = numpy.concatenate([shares.max(1) for _, shares in found.values()])
     wanted = {
         "accuracy": metrics.accuracy_score(truth, answers),

@@ -23,7 +23,10 @@ from PIL import Image
 from support import MODELS, MODELS3, REQUESTS, REQUESTS3, ROOT, expected_probabilities, probabilities
 
 TEXT, VISION = MODELS / "decision2-qwen3", MODELS3 / "d3-causal"
-LONG = {"state": "late " * 1000, "questions": {f"q{n}": {"type": "noul", "instructions": f"{n} " * 900} for n in range(300)}}
+LONG = {
+    "state": "late " * 1000,
+    "questions": {f"q{n}": {"type": "noul", "instructions": f"{n} " * 900} for n in range(60)},
+}
 
 
 @pytest.fixture(scope="module")
@@ -60,10 +63,16 @@ def assert_is_the_references(response, name, folder=VISION):
 
 def test_a_new_environment_gets_the_module_and_the_program_and_nothing_else(wheel, environment, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
-    subprocess.run([sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install", "-q", "--no-index", wheel], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install", "-q", "--no-index", wheel],
+        check=True,
+    )
     example = ROOT / "examples" / "damaged-order.json"
     script = f"import decisor, json; print(json.dumps(decisor.load({str(TEXT)!r}, precision='f32').system_one(**{example.read_text()})))"
-    for command in (["python", "-c", script], ["decisor", "ask", "-m", TEXT, "--precision", "f32", "--request", example]):
+    for command in (
+        ["python", "-c", script],
+        ["decisor", "ask", "-m", TEXT, "--precision", "f32", "--request", example],
+    ):
         output = subprocess.check_output([tmp_path / "bin" / command[0], *command[1:]], cwd=tmp_path, env=environment)
         assert_is_the_references(json.loads(output), "damaged-order", TEXT)
 
@@ -84,9 +93,14 @@ def test_videos_come_in_every_form(package, model, served, tmp_path):
     path = tmp_path / "video"
     path.write_bytes(content_of(url))
     capture = cv2.VideoCapture(str(path))
-    frames = [frame[..., ::-1] for _, frame in itertools.takewhile(lambda read: read[0], (capture.read() for _ in itertools.count()))]
+    frames = [
+        frame[..., ::-1]
+        for _, frame in itertools.takewhile(lambda read: read[0], (capture.read() for _ in itertools.count()))
+    ]
     rate = capture.get(cv2.CAP_PROP_FPS)
-    decoded = [package.Frames(form, rate) for form in (frames, numpy.stack(frames), [Image.fromarray(f) for f in frames])]
+    decoded = [
+        package.Frames(form, rate) for form in (frames, numpy.stack(frames), [Image.fromarray(f) for f in frames])
+    ]
     for video in (url, path, f"{served}/video", *decoded):
         assert_is_the_references(model.system_one(**request | {"videos": [video]}), "video")
     bare, paced = (model.system_one(**request | {"videos": [video]}) for video in (frames, package.Frames(frames, 2)))

@@ -22,7 +22,12 @@ def test_a_worker_that_dies_loses_no_row(decisor, environment, package_path, tmp
     wanted = parsed_lines(decisor("batch", rows, "-m", MODEL, "--questions", questions_file(tmp_path), status=1).stdout)
     with tempfile.TemporaryDirectory(prefix="ray") as home:  # short, since it holds sockets
         saved(Path(home), "ray_bootstrap_config.yaml", "{}")
-        settings = {"HOME": home, "RAY_TMPDIR": home, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+        settings = {
+            "HOME": home,
+            "RAY_TMPDIR": home,
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+        }
         command = [*ISOLATED, sys.executable, Path(__file__).with_name("ray_job.py"), tmp_path, MODEL]
         subprocess.run(command, env=environment | settings | {"PYTHONPATH": str(package_path)}, check=True, timeout=400)
 

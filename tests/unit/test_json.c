@@ -128,7 +128,7 @@ TEST(depth)
 
 TEST(malformed_text)
 {
-    static const char *const cases[][2] = {{"NaN", "expected a value"},
+    static const char *const cases[][2] = {{"NaN", "no NaN or Infinity"},
                                            {"-Infinity", "expected a value"},
                                            {"1e309", "too large"},
                                            {"01", "more text"},

@@ -59,7 +59,9 @@ class Request(ctypes.Structure):
     )
 
 
-library = ctypes.CDLL(str(Path(__file__).with_name("libdecisor.dylib" if sys.platform == "darwin" else "libdecisor.so")))
+library = ctypes.CDLL(
+    str(Path(__file__).with_name("libdecisor.dylib" if sys.platform == "darwin" else "libdecisor.so"))
+)
 library.decisor_version.restype = c_char_p
 
 

@@ -83,7 +83,9 @@ def _pixels(image: Any) -> tuple[bytes, int, int]:
     try:
         view = memoryview(image.numpy() if hasattr(image, "numpy") else image)
     except TypeError:
-        raise RequestError(f"expected a path, a URL, bytes, a PIL image or an array, not {type(image).__name__}") from None
+        raise RequestError(
+            f"expected a path, a URL, bytes, a PIL image or an array, not {type(image).__name__}"
+        ) from None
     shape = view.shape or ()
     if view.format != "B" or len(shape) != 3 or shape[2] != 3 or 0 in shape:
         raise RequestError(f"an array of pixels must be uint8 RGB, shaped (height, width, 3); this one is {shape}")

@@ -38,7 +38,9 @@ class Model:
         """Answers every question, or raises. `options` are those of a request body, such as `long_context`."""
         reply: Reply = Future()
         try:
-            self._submit(reply, {"state": state, "questions": questions, "images": images, "videos": videos, "options": options})
+            self._submit(
+                reply, {"state": state, "questions": questions, "images": images, "videos": videos, "options": options}
+            )
             return _response(reply.result())
         finally:
             reply.cancel()
@@ -62,12 +64,18 @@ class Model:
             reply.cancel()
 
     @overload
-    def stream(self, requests: Iterable[Mapping[str, Any]], *, return_errors: Literal[False] = False) -> Generator[Response, None, None]: ...
+    def stream(
+        self, requests: Iterable[Mapping[str, Any]], *, return_errors: Literal[False] = False
+    ) -> Generator[Response, None, None]: ...
 
     @overload
-    def stream(self, requests: Iterable[Mapping[str, Any]], *, return_errors: bool) -> Generator[Response | DecisorError, None, None]: ...
+    def stream(
+        self, requests: Iterable[Mapping[str, Any]], *, return_errors: bool
+    ) -> Generator[Response | DecisorError, None, None]: ...
 
-    def stream(self, requests: Iterable[Mapping[str, Any]], *, return_errors: bool = False) -> Generator[Response | DecisorError, None, None]:
+    def stream(
+        self, requests: Iterable[Mapping[str, Any]], *, return_errors: bool = False
+    ) -> Generator[Response | DecisorError, None, None]:
         """Answers many requests in their order, reading only a few ahead. Each is a dict of `system_one`'s arguments.
 
         A request that fails raises when its turn comes; with `return_errors`, its exception is yielded instead.
@@ -180,7 +188,9 @@ def load(
         calibration=None if calibration is None else os.fsencode(calibration),
     )
     if progress:
-        options.progress = _library.PROGRESS(lambda _, stage, item, done, total: progress(stage.decode(), os.fsdecode(item), done, total))
+        options.progress = _library.PROGRESS(
+            lambda _, stage, item, done, total: progress(stage.decode(), os.fsdecode(item), done, total)
+        )
     return _open(None if name_or_path is None else os.fsencode(name_or_path), options)
 
 

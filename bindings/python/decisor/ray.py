@@ -51,7 +51,9 @@ class SystemOne:
         requests = [self._request(cell) for cell in batch[self._column]]
         responses = self._model.stream((r for r in requests if not isinstance(r, DecisorError)), return_errors=True)
         outcomes = [request if isinstance(request, DecisorError) else next(responses) for request in requests]
-        answers = ["" if isinstance(o, DecisorError) else json.dumps(o["answers"], ensure_ascii=False) for o in outcomes]
+        answers = [
+            "" if isinstance(o, DecisorError) else json.dumps(o["answers"], ensure_ascii=False) for o in outcomes
+        ]
         errors = [str(outcome) if isinstance(outcome, DecisorError) else "" for outcome in outcomes]
         return {**batch, "answers": numpy.array(answers, dtype=object), "error": numpy.array(errors, dtype=object)}
 
