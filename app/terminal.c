@@ -26,6 +26,8 @@ void terminal_note(const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    for (char *at = message; *at; at++) /* a message may quote a file, which must not drive the terminal */
+        *at = (char)((unsigned char)*at < ' ' ? ' ' : *at);
     (void)fprintf(stderr, "decisor: %s\n", message);
 }
 

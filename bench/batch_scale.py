@@ -32,7 +32,7 @@ def measure(model: Path, rows: int, folder: Path) -> None:
         file.writelines(f"{number},{number * 7919 % 1000003:07}\n" for number in range(rows))
     command = [checkout.BUILD / "decisor", "batch", source, "-m", model, "--precision", "q8", "--questions", questions]
     start = time.perf_counter()
-    with subprocess.Popen([*command, "-o", output]) as process:
+    with subprocess.Popen([str(word) for word in (*command, "-o", output)]) as process:
         peak = peak_kilobytes(process)
     if process.returncode != 0:
         sys.exit(f"batch ended with status {process.returncode}")

@@ -13,6 +13,7 @@ import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import alone
 import chart
@@ -105,8 +106,9 @@ def main() -> None:
     settings = Settings(arguments.threads, arguments.isa, arguments.work)
     os.sched_setaffinity(0, cores[: settings.threads])
     torch.set_num_threads(settings.threads)
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging: Any = transformers.logging
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     settings.work.mkdir(parents=True, exist_ok=True)
 
     results = Results(machine_of(settings))

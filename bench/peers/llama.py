@@ -157,5 +157,5 @@ class Llama:
 
 
 def _shared(rows: list[Row]) -> int:
-    common = os.path.commonprefix([row.ids for row in rows]) if len(rows) > 1 else []  # type: ignore[type-var]
+    common = os.path.commonprefix([row.ids for row in rows]) if len(rows) > 1 else []
     return min(len(common), *(row.read_at[0] for row in rows))

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 
 import pytest
 from data_sets import HEADER, TICKETS, lines, parsed_lines, questions_file, saved, table, ticket_objects
@@ -94,3 +95,17 @@ def test_an_encoding_that_cannot_be_told_is_not_guessed(decisor, tmp_path):
     ):
         rows = parsed_lines(decisor("batch", saved(tmp_path, "in.csv", content), *words, status=1).stdout)
         assert [row.get("error", "")[: len(cause)] for row in rows] == ["", cause, ""]
+
+
+def test_damaged_files_are_answered_or_refused_and_never_end_the_program(decisor, tmp_path):
+    generator = random.Random(0)
+    words = ["-m", ATTENTION, "--questions", questions_file(tmp_path), "--threads", "1"]
+    for number, content in enumerate(list(FORMS.values()) * 2):
+        damaged = bytearray(content if isinstance(content, bytes) else content.encode())
+        for _ in range(3):
+            damaged[generator.randrange(len(damaged))] = generator.choice(b'"\n\r,;\t\0\xff{')
+        path = saved(tmp_path, "rows", bytes(damaged[: generator.randrange(len(damaged) // 2, len(damaged))]))
+        for command in (["batch", "-o", tmp_path / f"{number}.csv"], ["eval", "--report", tmp_path / "r.html"]):
+            result = decisor(*command, path, *words, status=None)
+            assert result.returncode in (0, 1, 2)
+            assert all(line.startswith("decisor: ") for line in result.stderr.split("\n")[:-1])

@@ -68,7 +68,8 @@ def test_a_new_environment_gets_the_module_and_the_program_and_nothing_else(whee
         check=True,
     )
     example = ROOT / "examples" / "damaged-order.json"
-    script = f"import decisor, json; print(json.dumps(decisor.load({str(TEXT)!r}, precision='f32').system_one(**{example.read_text()})))"
+    call = f"decisor.load({str(TEXT)!r}, precision='f32').system_one(**{example.read_text()})"
+    script = f"import decisor, json; print(json.dumps({call}))"
     for command in (
         ["python", "-c", script],
         ["decisor", "ask", "-m", TEXT, "--precision", "f32", "--request", example],

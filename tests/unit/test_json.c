@@ -129,7 +129,7 @@ TEST(depth)
 TEST(malformed_text)
 {
     static const char *const cases[][2] = {{"NaN", "no NaN or Infinity"},
-                                           {"-Infinity", "expected a value"},
+                                           {"-Infinity", "no NaN or Infinity"},
                                            {"1e309", "too large"},
                                            {"01", "more text"},
                                            {"[1.]", "digit"},

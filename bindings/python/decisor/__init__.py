@@ -1,8 +1,4 @@
-"""Runs decision models: a state and typed questions go in, and a probability for every option comes out.
-
-model = decisor.load("kai")
-response = model.system_one(state="The lamp came broken.", questions={"q": {"type": "noul", "instructions": "Damaged?"}})
-"""
+"""Runs decision models: a state and typed questions go in, and a probability for every option comes out."""
 
 from ._errors import (
     ArgumentError,

@@ -1,9 +1,4 @@
-"""A stage for Ray Data.
-
-answered = rows.map_batches(
-    decisor.ray.SystemOne, fn_constructor_kwargs={"model": "kai", "questions": questions}, num_cpus=4, concurrency=8
-)
-"""
+"""A stage for Ray Data's `map_batches`."""
 
 import json
 import os
@@ -41,7 +36,8 @@ class SystemOne:
         self._questions = questions
         self._column = request_column or state_column
         self._holds_requests = request_column is not None
-        self._model = load(model, **({"threads": _assigned_cpus(), "cache_mb": 0} | options))
+        options = {"threads": _assigned_cpus(), "cache_mb": 0, **options}
+        self._model = load(model, **options)
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         if self._column not in batch:
@@ -74,6 +70,7 @@ class SystemOne:
 
 
 def _assigned_cpus() -> int:
-    context = ray.get_runtime_context() if ray.is_initialized() else None
-    is_worker = context is not None and context.get_actor_id() is not None
-    return max(int(context.get_assigned_resources().get("CPU", 1)), 1) if context and is_worker else 1
+    context: Any = ray.get_runtime_context() if ray.is_initialized() else None
+    if context is None or context.get_actor_id() is None:
+        return 1
+    return max(int(context.get_assigned_resources().get("CPU", 1)), 1)
