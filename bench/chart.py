@@ -1,11 +1,11 @@
-"""Draws the README's chart: Decisor beside each peer's fastest mode of 8 bits or more, at Kai's size."""
+"""Draws the README's chart: Decisor beside each peer's fastest mode, at Kai's size."""
 
 from html import escape
 
 from contenders import DECISOR, LLAMA, ONNX_RUNTIME, TRANSFORMERS
 from race import Race, Timing
 from results import Results
-from targets import eight_bits_or_more
+from targets import any_width
 from workloads import TITLES
 
 WORKLOADS = ("row512", "row2048", "sample", "questions27")
@@ -31,7 +31,7 @@ def svg(results: Results) -> str:
 def _panel(race: Race) -> list[str]:
     bars: list[Timing] = [race.own("q8")]
     for engine in (ONNX_RUNTIME, TRANSFORMERS, LLAMA):
-        timings = [t for t in race.timings if t.contender.engine == engine and eight_bits_or_more(t.contender)]
+        timings = [t for t in race.timings if t.contender.engine == engine and any_width(t.contender)]
         bars += sorted(timings, key=lambda timing: timing.median)[:1]
     longest = max(timing.median for timing in bars)
     parts = [f'<text font-weight="600">{escape(TITLES[race.workload])}</text>']

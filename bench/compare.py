@@ -56,7 +56,7 @@ def measure_alone(folder: Path, shape: str, names: list[str], settings: Settings
         runs = 2 if name == "row2048" else 8
         results.profiles[shape, name] = alone.probe(folder, request[name], settings, settings.threads, runs)[1:]
     if "threads" in names and shape != "d3-edge":
-        if settings.threads > 1:
+        if settings.threads > 1 and shape == "kai":
             results.thread_gains[shape] = alone.thread_gains(folder, request["row512"], settings)
         results.division_gains[shape] = alone.division_gains(folder, request["row512"], settings)
     if "start" in names and shape == "kai":
@@ -118,6 +118,7 @@ def main() -> None:
         if races := [name for name in RACES[shape] if name in arguments.only]:
             race_all(folder, shape, races, settings, results)
         measure_alone(folder, shape, arguments.only, settings, results)
+        (settings.work / "report.md").write_text(report.markdown(results), encoding="utf-8")
     if "distance" in arguments.only:
         measure_real_distances(settings, results)
 

@@ -17,7 +17,7 @@ from contenders import DECISOR, TRANSFORMERS, Bits, Contender, Field
 from reference.json_files import JsonObject
 
 ROUNDS = 3
-QUICK_ROUNDS = 7  # of a workload that Decisor answers within a second
+QUICK_ROUNDS = 5  # of a workload that Decisor answers within a second
 PEER_SECONDS = 20.0  # after that many on one workload, a peer starts no further round
 BEHIND = 1.15  # times the fastest of its like
 OUT_OF_REACH = 1.5
@@ -85,14 +85,17 @@ class Track:
         if workload == "row512":
             return [peer for peer in peers if peer.variant != "batched"]
         if workload == "row2048":
-            return self._best("row512", lambda peer: (peer.engine, _width(peer), peer.variant))
+            return self._best("row512", lambda peer: (peer.engine, _width(peer)))
         heat = "row2048" if workload in _LONG else "row512"
         if workload == "row8000":
-            return self._best(heat, lambda peer: (peer.engine, peer.bits is Bits.PER_TENSOR), OUT_OF_REACH)
-        best = self._best(heat, lambda peer: (peer.engine, _width(peer)))
+            best = self._best(heat, lambda peer: (peer.engine, peer.bits is Bits.PER_TENSOR), OUT_OF_REACH)
+            return [peer for peer in best if peer.bits is not Bits.PER_TENSOR]
         if workload in _MANY_ROWS:
             sharing = self._best(heat, lambda peer: peer.shares_prefix)
             return [p for p in peers if is_authors_default(p) or (p.shares_prefix and p in sharing)]
+        best = self._best(heat, lambda peer: (peer.engine, peer.bits is Bits.PER_TENSOR))
+        if workload == "row128":
+            best = self._best(heat, lambda peer: (peer.engine, _width(peer)))
         return best + [peer for peer in peers if peer.variant == "batched" and workload == "example"]
 
     def _best(self, heat: str, kind: Callable[[Contender], Hashable], reach: float = math.inf) -> list[Contender]:
@@ -135,8 +138,10 @@ def _pace(timings: list[Timing], timing: Timing) -> float:
 
 
 def _goes_on(workload: str, timings: list[Timing], timing: Timing) -> bool:
-    if timing.contender.engine == DECISOR or timing.is_scaled or workload == "sample":
+    if timing.is_scaled or workload == "sample":
         return True
+    if timing.contender.engine == DECISOR:
+        return timing.spent < 3 * PEER_SECONDS
     return timing.spent < PEER_SECONDS and min(timing.seconds) <= BEHIND * _pace(timings, timing)
 
 

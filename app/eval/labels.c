@@ -107,7 +107,7 @@ static bool label_match(const Question *question, const Json *source, Text label
     item->label = item->text_label = by_key != NO_LABEL ? by_key : by_text;
     if (item->label == NO_LABEL)
         return fail_unknown(question, label, matches, error);
-    if (has_numbers_for_levels(question) && (source->kind == JSON_STRING || by_key == NO_LABEL)) {
+    if (has_numbers_for_levels(question) && (json_is(source, JSON_STRING) || by_key == NO_LABEL)) {
         item->label = by_key;
         item->text_label = by_text;
     } else if (has_numbers_for_levels(question)) {
@@ -122,7 +122,7 @@ bool label_read(const DataSet *set, DataRow *row, const Question *question, Item
     item->label = item->text_label = NO_LABEL;
     if (!label_find(set, row, question, &label, error))
         return false;
-    if (json_is_missing(label) || (label->kind == JSON_STRING && text_trimmed(json_text(label)).length == 0))
+    if (json_is_missing(label) || (json_is(label, JSON_STRING) && text_trimmed(json_text(label)).length == 0))
         return true;
     Buffer text = {0};
     json_write_unquoted(&text, label, JSON_COMPACT);

@@ -21,6 +21,7 @@ from .weights import Floats, Weights
 KINDS = ("F16", "BF16", "Q8_0", "Q4_0")
 _ARCHITECTURES = {"llama": "LLAMA", "qwen3": "QWEN3", "qwen3_5_text": "QWEN35"}
 _LAYER_NAMES = {"linear_attn.dt_bias": "ssm_dt.bias", "linear_attn.A_log": "ssm_a"}
+_SILENCE = llama_cpp.llama_log_callback(lambda *_: None)
 
 
 def convert(weights: Weights, kind: str, path: Path) -> None:
@@ -89,7 +90,7 @@ class Llama:
 
     def __init__(self, weights: Weights, path: Path, threads: int, *, flash_attention: bool) -> None:
         llama_cpp.llama_backend_init()
-        llama_cpp._logger.set_verbose(False)
+        llama_cpp.llama_log_set(_SILENCE, ctypes.c_void_p())
         self._model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
         if not self._model:
             raise RuntimeError(f"llama.cpp cannot load {path}")

@@ -180,6 +180,37 @@ TEST(the_readiness_image)
     }
 }
 
+TEST(pixels_must_fill_their_layout)
+{
+    enum { FRAME = 3 * 32 * 64 };
+    static const char pixels[5 * FRAME];
+    static const struct {
+        bool is_video;
+        size_t bytes;
+        PixelLayout layout;
+        size_t units; /* 0 when it is refused */
+    } cases[] = {{false, FRAME, {32, 64, 0}, 1},
+                 {false, FRAME - 1, {32, 64, 0}, 0},
+                 {false, 2UL * FRAME, {32, 64, 0}, 0},
+                 {false, FRAME, {32, 0, 0}, 0},
+                 {true, 5UL * FRAME, {32, 64, 2}, 3},
+                 {true, 0, {32, 64, 2}, 0},
+                 {true, FRAME, {32, 64, NAN}, 0},
+                 {true, FRAME, {32, 64, 0.001}, 0},
+                 {true, FRAME, {UINT32_MAX, UINT32_MAX, 2}, 0}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        Arena arena = {0};
+        Media media = {0};
+        Error error;
+        const char *reason = NULL;
+        bool is_read = media_read_pixels(&media, cases[i].is_video, (Text){pixels, cases[i].bytes}, cases[i].layout,
+                                         (MediaOptions){0}, &arena, &reason, &error);
+        assert_true(is_read == (reason == NULL));
+        assert_int_equal(media.unit_count, cases[i].units);
+        arena_free(&arena);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(image_sizes),
@@ -190,6 +221,7 @@ int main(void)
                                        cmocka_unit_test(frames_and_their_times),
                                        cmocka_unit_test(resampled_lines),
                                        cmocka_unit_test(a_resampled_pattern),
+                                       cmocka_unit_test(pixels_must_fill_their_layout),
                                        cmocka_unit_test(the_readiness_image)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
