@@ -6,10 +6,13 @@ packages and their conversions are made on the first run, and kept; they take 20
 
 import argparse
 import json
+import multiprocessing
 import os
 import re
 import sys
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -37,8 +40,22 @@ PROFILES = {"kai": ["row512", "row2048"], "eos": ["row512", "row2048"], "d3-edge
 OTHERS = ["profile", "threads", "start", "memory", "distance"]
 
 
-def race_all(folder: Path, shape: str, names: list[str], settings: Settings, results: Results) -> None:
-    with closing(Field(folder, folder.name, settings)) as field:
+def apart(measure: Callable[..., Results], *arguments: object) -> Results:
+    """In a process of its own: one shape's peers take much of the memory, and do not give it back."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, *arguments).result()
+
+
+def open_field(folder: Path, name: str, settings: Settings) -> "closing[Field]":
+    torch.set_num_threads(settings.threads)
+    logging: Any = transformers.logging
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    return closing(Field(folder, name, settings))
+
+
+def race_all(folder: Path, shape: str, names: list[str], settings: Settings, results: Results) -> Results:
+    with open_field(folder, folder.name, settings) as field:
         short = workloads.requests_of("short", field.prompts)
         results.distances[shape] = distances(field, short, every_variant=True)
         track = Track(field)
@@ -47,6 +64,7 @@ def race_all(folder: Path, shape: str, names: list[str], settings: Settings, res
                 results.races[shape, name] = track.race(name)
             except workloads.UnavailableError as reason:
                 print(f"{name}: skipped: {reason}", file=sys.stderr)
+    return results
 
 
 def measure_alone(folder: Path, shape: str, names: list[str], settings: Settings, results: Results) -> None:
@@ -65,15 +83,16 @@ def measure_alone(folder: Path, shape: str, names: list[str], settings: Settings
         results.peak_bytes[name] = alone.peak_bytes(folder, workloads.requests_of(name, prompts)[0], settings)
 
 
-def measure_real_distances(settings: Settings, results: Results) -> None:
+def measure_real_distances(settings: Settings, results: Results) -> Results:
     """Random weights hide what outliers do to a number format."""
     try:
         folder = Path(program.output_of([str(checkout.BUILD / "decisor"), "pull", REAL_MODEL]).decode().strip())
     except SystemExit as reason:
         print(f"{reason}\ndistance: skipped", file=sys.stderr)
-        return
-    with closing(Field(folder, "real", settings)) as field:
+        return results
+    with open_field(folder, "real", settings) as field:
         results.distances[REAL_MODEL] = distances(field, workloads.varied_requests(), every_variant=False)
+    return results
 
 
 def machine_of(settings: Settings) -> str:
@@ -105,10 +124,7 @@ def main() -> None:
     arguments = parse_arguments(len(cores))
     settings = Settings(arguments.threads, arguments.isa, arguments.work)
     os.sched_setaffinity(0, cores[: settings.threads])
-    torch.set_num_threads(settings.threads)
-    logging: Any = transformers.logging
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    transformers.logging.get_logger().setLevel("ERROR")
     settings.work.mkdir(parents=True, exist_ok=True)
 
     results = Results(machine_of(settings))
@@ -116,11 +132,11 @@ def main() -> None:
         print(f"{SHAPES[shape]}, at {time.perf_counter() - start:.0f} s", file=sys.stderr)
         folder = made_once(settings.work / shape, partial(make_package.write, make_package.PACKAGES[shape]))
         if races := [name for name in RACES[shape] if name in arguments.only]:
-            race_all(folder, shape, races, settings, results)
+            results = apart(race_all, folder, shape, races, settings, results)
         measure_alone(folder, shape, arguments.only, settings, results)
         (settings.work / "report.md").write_text(report.markdown(results), encoding="utf-8")
     if "distance" in arguments.only:
-        measure_real_distances(settings, results)
+        results = apart(measure_real_distances, settings, results)
 
     text = f"{report.markdown(results)}\nThe run took {(time.perf_counter() - start) / 60:.0f} minutes.\n"
     (settings.work / "report.md").write_text(text, encoding="utf-8")

@@ -4,7 +4,7 @@ import contextlib
 import enum
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,13 +42,13 @@ _BITS = {
 
 
 @dataclass(frozen=True)
-class Contender:
+class Entry:
+    """Who a contender is. Results keep only this, so that they can leave the process that holds the models."""
+
     engine: str
     mode: str
     bits: Bits
-    answer: Callable[[JsonObject], Answers]
-    ready: Callable[[list[JsonObject]], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
-    variant: str = ""  # a setting whose worth depends on the workload
+    variant: str = field(default="", kw_only=True)  # a setting whose worth depends on the workload
 
     @property
     def name(self) -> str:
@@ -57,6 +57,15 @@ class Contender:
     @property
     def shares_prefix(self) -> bool:
         return self.engine in (DECISOR, LLAMA)
+
+
+@dataclass(frozen=True)
+class Contender(Entry):
+    answer: Callable[[JsonObject], Answers]
+    ready: Callable[[list[JsonObject]], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+
+    def entry(self) -> Entry:
+        return Entry(self.engine, self.mode, self.bits, variant=self.variant)
 
 
 @dataclass(frozen=True)
@@ -111,7 +120,7 @@ class Field:
                 engine = llama.Llama(weights, path, threads, flash_attention=bool(variant))
                 self._stack.callback(engine.close)
                 answer, ready = partial(_answer, runner, engine=engine), partial(_llama_ready, engine, runner)
-                yield Contender(LLAMA, kind, _BITS.get(kind, Bits.FLOAT), answer, ready, variant)
+                yield Contender(LLAMA, kind, _BITS.get(kind, Bits.FLOAT), answer, ready, variant=variant)
 
     def _converted(
         self, convert: Callable[[Weights, str, Path], None], weights: Weights, kind: str, ending: str

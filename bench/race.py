@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 import workloads
-from contenders import DECISOR, TRANSFORMERS, Bits, Contender, Field
+from contenders import DECISOR, TRANSFORMERS, Bits, Contender, Entry, Field
 from reference.json_files import JsonObject
 
 ROUNDS = 3
@@ -29,7 +29,7 @@ _MANY_ROWS = ("sample", "questions27")
 
 @dataclass
 class Timing:
-    contender: Contender
+    contender: Entry
     seconds: list[float] = field(default_factory=list)  # by round, for the whole workload
     spent: float = 0.0
     is_scaled: bool = False  # from some of the rows
@@ -48,17 +48,17 @@ class Race:
     def own(self, precision: str) -> Timing:
         return next(timing for timing in self.timings if timing.contender.name == f"{DECISOR} {precision}")
 
-    def fastest(self, wanted: Callable[[Contender], bool]) -> Timing | None:
+    def fastest(self, wanted: Callable[[Entry], bool]) -> Timing | None:
         peers = [timing for timing in self.timings if timing.contender.engine != DECISOR and wanted(timing.contender)]
         return min(peers, key=lambda timing: timing.median, default=None)
 
 
-def is_authors_default(peer: Contender) -> bool:
+def is_authors_default(peer: Entry) -> bool:
     """On a CPU, Decision 2.0's runtime computes in FP32, a row a question."""
     return peer.name == f"{TRANSFORMERS} FP32"
 
 
-def _width(peer: Contender) -> Bits:
+def _width(peer: Entry) -> Bits:
     return Bits.EIGHT if peer.bits is Bits.FLOAT else peer.bits
 
 
@@ -67,13 +67,14 @@ class Track:
 
     def __init__(self, contenders: Field) -> None:
         self._field = contenders
+        self._by_name = {contender.name: contender for contender in contenders.own + contenders.peers}
         self._races: dict[str, Race] = {}
 
     def race(self, workload: str) -> Race:
         if workload not in self._races:
             requests = workloads.requests_of(workload, self._field.prompts)
             own = self._field.own if workload.startswith("row") and workload != "row8000" else self._field.own[:1]
-            timings = [Timing(contender) for contender in own + self._entrants(workload)]
+            timings = [Timing(contender.entry()) for contender in own + self._entrants(workload)]
             self._run(workload, requests, timings)
             self._races[workload] = Race(workload, self._tokens(requests), timings)
         return self._races[workload]
@@ -98,13 +99,13 @@ class Track:
             best = self._best(heat, lambda peer: (peer.engine, _width(peer)))
         return best + [peer for peer in peers if peer.variant == "batched" and workload == "example"]
 
-    def _best(self, heat: str, kind: Callable[[Contender], Hashable], reach: float = math.inf) -> list[Contender]:
+    def _best(self, heat: str, kind: Callable[[Entry], Hashable], reach: float = math.inf) -> list[Contender]:
         """The fastest peer of each kind in that heat, if it was within reach of the fastest of its like."""
         race = self.race(heat)
         best: dict[Hashable, Contender] = {}
         for timing in sorted(race.timings, key=lambda timing: timing.median):
             if timing.contender.engine != DECISOR and timing.median <= reach * _pace(race.timings, timing):
-                best.setdefault(kind(timing.contender), timing.contender)
+                best.setdefault(kind(timing.contender), self._by_name[timing.contender.name])
         return list(best.values())
 
     def _tokens(self, requests: list[JsonObject]) -> int:
@@ -122,7 +123,7 @@ class Track:
                 if workload in _MANY_ROWS and not timing.contender.shares_prefix:
                     part = [_one_question(request, turn + index) for index, request in enumerate(part)]
                     timing.is_scaled = True
-                seconds = _seconds_of(timing.contender, part)
+                seconds = _seconds_of(self._by_name[timing.contender.name], part)
                 timing.seconds.append(seconds * whole / self._tokens(part))
                 timing.spent += seconds
                 print(f"  {workload}: {timing.contender.name}: {seconds:.3f} s", file=sys.stderr, flush=True)

@@ -4,23 +4,23 @@ import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from contenders import Bits, Contender
+from contenders import Bits, Entry
 from race import Race, Timing, is_authors_default
 from results import SHAPES, Results
 from workloads import TITLES
 
-Rivals = Callable[[Contender], bool]
+Rivals = Callable[[Entry], bool]
 
 
-def eight_bits_or_more(peer: Contender) -> bool:
+def eight_bits_or_more(peer: Entry) -> bool:
     return peer.bits in (Bits.FLOAT, Bits.EIGHT)
 
 
-def any_width(peer: Contender) -> bool:
+def any_width(peer: Entry) -> bool:
     return peer.bits is not Bits.PER_TENSOR
 
 
-def shares_prefix(peer: Contender) -> bool:
+def shares_prefix(peer: Entry) -> bool:
     return peer.shares_prefix
 
 
