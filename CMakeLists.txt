@@ -6,6 +6,7 @@ option(DECISOR_HUB "Download models (needs libcurl's headers and OpenSSL)" ON)
 option(DECISOR_MEDIA "Read images and videos (needs libpng, libjpeg-turbo, libwebp and FFmpeg's headers)" ON)
 option(DECISOR_SERVER "Build `decisor serve` (needs libmicrohttpd, zstd and zlib)" ON)
 option(DECISOR_BATCH "Build `decisor batch`, `eval` and `calibrate` (needs libcsv and zlib)" ON)
+option(DECISOR_GGML "Build the module for GPUs (needs ggml)" OFF)
 option(DECISOR_TESTS "Build the tests (needs cmocka)" OFF)
 option(DECISOR_FUZZ "Build the fuzz targets (needs Clang)" OFF)
 option(DECISOR_WERROR "Treat warnings as errors" OFF)
@@ -23,19 +24,25 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes
                     -Wmissing-prototypes -Wvla $<$<BOOL:${DECISOR_WERROR}>:-Werror>)
 
+# The program and the library find the GPU module beside themselves, or in the library folder of their prefix.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(origin "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
+file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+list(APPEND CMAKE_INSTALL_RPATH "${origin}" "${origin}/${to_libraries}")
+
 if(APPLE)
   execute_process(COMMAND brew --prefix OUTPUT_VARIABLE homebrew OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
   if(homebrew)
     list(APPEND CMAKE_PREFIX_PATH "${homebrew}" "${homebrew}/opt/openssl@3")
     include_directories(SYSTEM "${homebrew}/include")
-    list(APPEND CMAKE_BUILD_RPATH "${homebrew}/lib") # where FFmpeg is found when it is loaded
-    list(APPEND CMAKE_INSTALL_RPATH "${homebrew}/lib")
+    list(APPEND CMAKE_INSTALL_RPATH "${homebrew}/lib") # where FFmpeg is found when it is loaded
   endif()
 endif()
 
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/src/backend/ggml/")
 set(kernels "${PROJECT_SOURCE_DIR}/src/backend/cpu/kernels")
 # Only these files are built for more than the baseline; choose.c decides at run time which of them may run.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -57,15 +64,16 @@ endif()
 
 add_library(decisor_core OBJECT ${core_sources})
 target_include_directories(decisor_core PUBLIC include src)
-target_compile_definitions(decisor_core PUBLIC _GNU_SOURCE _DARWIN_C_SOURCE DECISOR_VERSION="${PROJECT_VERSION}")
-target_link_libraries(decisor_core PUBLIC Threads::Threads m)
+set(core_definitions _GNU_SOURCE _DARWIN_C_SOURCE DECISOR_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(decisor_core PUBLIC ${core_definitions})
+target_link_libraries(decisor_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 if(DECISOR_HUB)
   # libcurl is loaded only when there is something to download: linking it would slow every start.
   find_package(CURL 7.62 REQUIRED)
   find_package(OpenSSL REQUIRED COMPONENTS Crypto)
   target_compile_definitions(decisor_core PRIVATE DECISOR_WITH_HUB DECISOR_WITH_OPENSSL)
   target_include_directories(decisor_core SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
-  target_link_libraries(decisor_core PUBLIC OpenSSL::Crypto ${CMAKE_DL_LIBS})
+  target_link_libraries(decisor_core PUBLIC OpenSSL::Crypto)
 endif()
 if(DECISOR_MEDIA)
   # FFmpeg's libraries too are loaded late, when a video arrives.
@@ -77,8 +85,7 @@ if(DECISOR_MEDIA)
   find_path(FFMPEG_INCLUDE_DIR libavformat/avformat.h PATH_SUFFIXES ffmpeg REQUIRED)
   target_compile_definitions(decisor_core PRIVATE DECISOR_WITH_MEDIA)
   target_include_directories(decisor_core SYSTEM PRIVATE "${WEBP_INCLUDE_DIR}" "${FFMPEG_INCLUDE_DIR}")
-  target_link_libraries(decisor_core PUBLIC PNG::PNG JPEG::JPEG "${WEBP_DEMUX_LIBRARY}" "${WEBP_LIBRARY}"
-                                            ${CMAKE_DL_LIBS})
+  target_link_libraries(decisor_core PUBLIC PNG::PNG JPEG::JPEG "${WEBP_DEMUX_LIBRARY}" "${WEBP_LIBRARY}")
 endif()
 
 add_library(decisor SHARED)
@@ -129,6 +136,10 @@ if(DECISOR_BATCH)
   target_compile_definitions(decisor_program PRIVATE DECISOR_WITH_BATCH)
   target_link_libraries(decisor_program PRIVATE "${CSV_LIBRARY}" ZLIB::ZLIB)
   decisor_embed(report_style app/eval/report.css)
+endif()
+
+if(DECISOR_GGML)
+  include(cmake/ggml.cmake)
 endif()
 
 if(SKBUILD)

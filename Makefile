@@ -3,12 +3,20 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test conformance lint bench install clean
+.PHONY: all gpu demo test conformance test-devices lint bench install clean
 
 all:
 	@scripts/need.sh build
 	@cmake --preset release --log-level=WARNING $(CONFIGURE) >/dev/null
 	@cmake --build build --parallel $(JOBS) -- --silent
+
+# In a folder of its own, so that a ggml that is missing or has moved never stops the plain build.
+gpu: all
+	@cmake -S . -B build/gpu --log-level=WARNING -DDECISOR_GGML=ON -U 'ggml_*' -U 'GGML_*' \
+		$(if $(GGML),-Dggml_ROOT="$(abspath $(GGML))") >/dev/null
+	@cmake --build build/gpu --parallel $(JOBS) --target decisor_ggml -- --silent
+	@ln -sf gpu/libdecisor-ggml.so build/
+	@build/decisor list --devices
 
 demo: all
 	@scripts/demo.sh "$(MODEL)"
@@ -25,8 +33,15 @@ conformance:
 	@$(MAKE) all CONFIGURE=-DDECISOR_TESTS=ON
 	build/venv/bin/python -m pytest tests/conformance
 
+test-devices: all
+	@scripts/need.sh test bench
+	@scripts/test_ggml.sh cpu
+	@if command -v micromamba >/dev/null; then scripts/test_ggml.sh vulkan; fi
+	@REQUIRE_GGML=cpu scripts/pytest.sh tests/devices $(ARGS)
+
 lint:
-	@scripts/need.sh build test lint
+	@scripts/need.sh build test lint bench
+	@scripts/test_ggml.sh cpu
 	@scripts/venv.sh scripts/lint-requirements.txt
 	@cmake --preset release --log-level=WARNING -DDECISOR_TESTS=ON >/dev/null
 	@scripts/lint.sh
@@ -39,6 +54,7 @@ bench: all
 
 install: all
 	cmake --install build --prefix "$(PREFIX)"
+	@[ ! -e build/libdecisor-ggml.so ] || cmake --install build/gpu --prefix "$(PREFIX)" --component ggml
 
 clean:
 	rm -rf build build-*/

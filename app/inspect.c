@@ -61,6 +61,7 @@ static void description_print(const OpenModel *opened)
     row_limit_print(count_of(opened, "validated_input_tokens"), count_of(opened, "max_input_tokens"));
     printf("runs at       %s on %s, threads: %s\n", open_model_fact(opened, "precision"),
            open_model_fact(opened, "isa"), open_model_fact(opened, "threads"));
+    fact_print("device", open_model_fact(opened, "device"));
     gap_print(opened->description);
     if (count_of(opened, "packed_bytes") > 0)
         printf("packed size   %s\n", bytes_text(count_of(opened, "packed_bytes")).text);

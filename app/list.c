@@ -1,4 +1,6 @@
+#include "backend/module.h"
 #include "base/decimal.h"
+#include "base/system.h"
 #include "command.h"
 #include "hub/hub.h"
 #include "package/package.h"
@@ -73,8 +75,44 @@ static void entry_write_json(Buffer *text, const Entry *entry)
     buffer_append_string(text, "}");
 }
 
+static void device_write(Buffer *text, const DeviceFacts *device, bool as_json)
+{
+    if (!as_json) {
+        buffer_printf(text, "\n%-10s %9s %9s  %s", device->name, bytes_text(device->free_bytes).text,
+                      bytes_text(device->total_bytes).text, device->description);
+        return;
+    }
+    json_add_comma(text);
+    buffer_append_string(text, "{");
+    json_add_string(text, "name", device->name);
+    json_add_string(text, "description", device->description);
+    json_add_count(text, "free_bytes", device->free_bytes);
+    json_add_count(text, "total_bytes", device->total_bytes);
+    buffer_append_string(text, "}");
+}
+
+static bool devices_list(bool as_json, Error *error)
+{
+    DeviceFacts devices[1 + MAX_DEVICES] = {{.name = "cpu", .total_bytes = system_memory_bytes()}};
+    devices[0].free_bytes = size_min(system_free_bytes(), devices[0].total_bytes);
+    (void)snprintf(devices[0].description, sizeof devices[0].description, "Decisor's own kernels: %s, cores: %zu",
+                   cpu_isa_choose(NULL, error), system_core_count());
+    const Module *module = module_load(error);
+    if (!module)
+        terminal_note("%s", error->message);
+    size_t count = 1 + (module ? module->list(devices + 1) : 0);
+    Buffer text = {0};
+    buffer_append_string(&text, as_json ? "{\"devices\":[" : "NAME            FREE    MEMORY  DESCRIPTION");
+    for (size_t i = 0; i < count; i++)
+        device_write(&text, &devices[i], as_json);
+    buffer_append_string(&text, as_json ? "]}" : "");
+    return output_line(&text, error);
+}
+
 static bool list_run(const Arguments *arguments, Error *error)
 {
+    if (argument_last(arguments, OPTION_DEVICES))
+        return devices_list(argument_last(arguments, OPTION_JSON), error);
     static const char row[] = "%-9s %-40s %-9.8s %s";
     Arena arena = {0};
     Buffer text = {0};
@@ -105,7 +143,7 @@ static bool list_run(const Arguments *arguments, Error *error)
 
 const Command list_command = {.name = "list",
                               .summary = "List the short names, and the downloaded models that Decisor can run",
-                              .usage = "[--json]",
-                              .examples = "  decisor list\n",
-                              .options = OPTION_BIT(OPTION_JSON),
+                              .usage = "[--devices] [--json]",
+                              .examples = "  decisor list\n  decisor list --devices\n",
+                              .options = OPTION_BIT(OPTION_DEVICES) | OPTION_BIT(OPTION_JSON),
                               .run = list_run};

@@ -19,9 +19,6 @@ bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_opti
     uint64_t max_queue_tokens = 0;
     uint64_t max_pixels = 0;
     double margin = 0;
-    const char *device = argument_last(arguments, OPTION_DEVICE);
-    if (device && strcmp(device, "cpu") != 0)
-        return fail(error, DECISOR_ERROR_ARGUMENT, "device \"%s\" is not available; this version runs on cpu", device);
     if (!argument_share(arguments, OPTION_RECHECK, "0.05", &margin, error) ||
         !argument_number(arguments, OPTION_THREADS, 1, 1024, &threads, error) ||
         !argument_number(arguments, OPTION_CACHE_MB, 0, 1 << 24, &cache_mb, error) ||
@@ -43,7 +40,8 @@ bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_opti
                                  .max_queue_tokens = max_queue_tokens,
                                  .max_pixels = max_pixels,
                                  .recheck_margin = margin,
-                                 .calibration = argument_last(arguments, OPTION_CALIBRATION)};
+                                 .calibration = argument_last(arguments, OPTION_CALIBRATION),
+.device = argument_last(arguments, OPTION_DEVICE)};
     return true;
 }
 

@@ -58,8 +58,8 @@ def changes_clear_answer(expected: Probabilities, actual: Probabilities) -> bool
     return is_clear and max(actual, key=actual.__getitem__) != best
 
 
-def open_model(arguments: argparse.Namespace, precision: str, isa: str | None) -> closing[Model]:
-    return closing(Model(arguments.library, arguments.model, precision, isa, arguments.threads))
+def open_model(arguments: argparse.Namespace, precision: str, isa: str | None, device: str = "cpu") -> closing[Model]:
+    return closing(Model(arguments.library, arguments.model, precision, isa, arguments.threads, device=device))
 
 
 def compare_with_reference(arguments: argparse.Namespace, drawn: Drawn) -> bool:
@@ -124,7 +124,7 @@ def check_precision(
 ) -> bool:
     by_set: dict[str, list[float]] = {}
     changed = 0
-    with open_model(arguments, arguments.precision, isa) as model:
+    with open_model(arguments, arguments.precision, isa, arguments.device) as model:
         description = model.describe()
         for (set_name, request), exact in zip(with_progress(description["isa"], drawn), expected, strict=True):
             actual = ask_single(model, request)
@@ -157,6 +157,7 @@ def make_parser() -> argparse.ArgumentParser:
     precision.add_argument("-n", "--count", type=int, default=500, help="questions to draw")
     precision.add_argument("--limit", type=float, help="for the mean difference; a changed clear answer then fails too")
     precision.add_argument("--precision", default="auto")
+    precision.add_argument("--device", default="cpu", help="where that runs; f32 always runs on the CPU")
     precision.add_argument(
         "--f32-cache", type=Path, metavar="FILE", help="keeps the f32 answers; delete it when the model or f32 changes"
     )

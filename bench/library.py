@@ -26,6 +26,9 @@ class _Options(ctypes.Structure):
         ("flags", ctypes.c_uint32),
         ("progress", ctypes.c_void_p),
         ("progress_context", ctypes.c_void_p),
+        ("limits", ctypes.c_uint64 * 4),
+        ("calibration", ctypes.c_char_p),
+        ("device", ctypes.c_char_p),
     )
 
 
@@ -36,7 +39,7 @@ class _Request(ctypes.Structure):
 class Model:
     """An open model. Use it with contextlib.closing."""
 
-    def __init__(self, library: Path, name: str, precision: str, isa: str | None, threads: int, flags: int = 0) -> None:
+    def __init__(self, library: Path, name: str, precision: str, isa: str | None, threads: int, flags: int = 0, device: str = "cpu") -> None:
         self._library = ctypes.CDLL(str(library.resolve()))
         self._handle = ctypes.c_void_p()
         options = _Options(
@@ -45,6 +48,7 @@ class Model:
             isa=isa and isa.encode(),
             threads=threads,
             flags=flags,
+            device=device.encode(),
         )
         self._call("decisor_open", name.encode(), ctypes.byref(options), ctypes.byref(self._handle))
 

@@ -29,9 +29,9 @@ typedef enum decisor_status {
     DECISOR_ERROR_ARGUMENT = 1,    /* a wrong option or argument */
     DECISOR_ERROR_REQUEST = 2,     /* the request is malformed, or too long for the model */
     DECISOR_ERROR_MODEL = 3,       /* the model's files are damaged, or of a kind that is not supported */
-    DECISOR_ERROR_UNAVAILABLE = 4, /* the model does not exist, or the hub refuses it */
+    DECISOR_ERROR_UNAVAILABLE = 4, /* the model or the device does not exist, or is refused */
     DECISOR_ERROR_NETWORK = 5,     /* a download failed; calling again resumes it */
-    DECISOR_ERROR_SYSTEM = 6,      /* a file or thread could not be read, written or started */
+    DECISOR_ERROR_SYSTEM = 6,      /* a file or thread could not be read, written or started, or a device failed */
     DECISOR_ERROR_MEMORY = 7,      /* too little memory */
     DECISOR_ERROR_OVERLOADED = 8,  /* the queue is full; try again later */
     DECISOR_ERROR_CANCELLED = 9,   /* by decisor_cancel() or decisor_close() */
@@ -74,6 +74,7 @@ typedef struct decisor_options {
     uint64_t max_pixels;     /* read images and video frames at no more than this, for speed; default: as the authors */
     double recheck_margin;   /* answer again at f32 any question whose two best options are closer than this */
     const char *calibration; /* the path of a file that `decisor calibrate` wrote for this model */
+    const char *device;      /* "cpu" (default), "gpu", or a name from docs/gpu.md, such as "cuda:1" */
 } decisor_options;
 
 enum { DECISOR_IMAGE = 0, DECISOR_VIDEO = 1 };

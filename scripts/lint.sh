@@ -8,11 +8,13 @@ files() {
 
 files '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
 # One file a process: clang-tidy 14 misreads va_list in every file after its first.
-files '*.c' ':!*/neon*.c' | xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p build --quiet \
+files '*.c' ':!*/neon*.c' ':!src/backend/ggml' ':!tests/devices' | xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p build --quiet \
     --extra-arg=-fno-caret-diagnostics
 files '*/neon*.c' '*/features.c' | xargs -0 -I FILE clang-tidy --quiet FILE -- -fno-caret-diagnostics -std=c11 \
     -D_GNU_SOURCE -Iinclude -Isrc --target=aarch64-linux-gnu -march=armv8.2-a+dotprod+i8mm \
     -isystem /usr/aarch64-linux-gnu/include
+files 'src/backend/ggml/*.c' 'tests/devices/*.c' | xargs -0 -I FILE clang-tidy --quiet FILE -- -fno-caret-diagnostics \
+    -std=c11 -D_GNU_SOURCE -DDECISOR_VERSION='""' -DGGML_MAJOR=1 -Iinclude -Isrc -isystem build/ggml/cpu/include
 files '*.sh' .ci/run | xargs -0 shellcheck
 build/venv/bin/ruff check
 build/venv/bin/ruff format --check

@@ -41,7 +41,8 @@ static void card_write(Buffer *output, const Model *model)
     json_add_string(output, "object", "model");
     json_add_string(output, "family", model->family.kind->name);
     buffer_append_string(output, ",\"surfaces\":[\"decisions\"],\"ready\":true,\"status\":\"ready\","
-                                 "\"question_types\":" TYPE_NAMES ",\"numerics\":\"exact\",\"device\":\"cpu\"");
+                                 "\"question_types\":" TYPE_NAMES);
+    response_add_device(output, model->backend->device);
     modalities_write(output, model);
     json_add_string(output, "dtype", precision_name(model->precision));
     json_add_count(output, "parameters", package_parameters(package));

@@ -63,7 +63,7 @@ static void figure_write(Buffer *output, Figure figure, const char *name, Served
     SchedulerStatus status = scheduler_status(model->scheduler);
     size_t weight_bytes = model->packed.content.length;
     for (const PackageFile *file = model->package.files.opened; file; file = file->next)
-        weight_bytes += model->precision == PRECISION_F32 ? file->mapping.size : 0;
+        weight_bytes += model->precision == PRECISION_F32 || model->backend->device ? file->mapping.size : 0;
     const double values[FIGURE_COUNT] = {1, (double)weight_bytes, (double)status.cache_bytes,
                                          (double)status.queued_jobs,
                                          model_metrics_read(&served->metrics, MEASURE_TOKENS).sum};

@@ -6,7 +6,8 @@
 #include "base/pool.h"
 #include "package/backbone.h"
 
-typedef enum { PRECISION_F32, PRECISION_Q8, PRECISION_Q4 } Precision;
+/* The last two are only ever a device's own choice. */
+typedef enum { PRECISION_F32, PRECISION_Q8, PRECISION_Q4, PRECISION_BF16, PRECISION_F16 } Precision;
 
 /* What a token is to its row. Tokens of one role look alike from row to row, so q8 centres each role on its own mean.
  */
@@ -118,11 +119,14 @@ typedef struct {
     void *context;
 } Tap;
 
+enum { PASS_FAILED = -1 };
+
 typedef struct Backend Backend;
 typedef struct Pass Pass;
 
 struct Backend {
-    const char *isa;
+    const char *isa;    /* of a device: what its maker calls it */
+    const char *device; /* as --device names it; NULL for the CPU backend */
 
     /* With recurrent layers, a prefix can only be continued from its end; otherwise from any of its positions. */
     bool is_recurrent;
@@ -136,11 +140,19 @@ struct Backend {
     Pass *(*pass_begin)(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error);
     double (*pass_step)(Pass *pass); /* returns the share that is done: exactly 1 when finished */
     void (*pass_end)(Pass *pass);
+    size_t (*prefix_bytes)(const Backend *backend, Precision precision, size_t length);
+    void (*close)(Backend *backend);
+    bool has_published_integers;
+
+    /* A device's alone. It has one precision, set when it opens. Its steps can fail: they then return PASS_FAILED. */
+    Precision precision;
+    Error failure;
+    void (*shorten)(Backend *backend, size_t layers, size_t tower_layers); /* later passes end after that many */
+
+    /* The rest is the CPU's alone. */
 
     /* A pass at f32 that reads nothing, and keeps no weights resident. The tap must outlive it. */
     Pass *(*pass_begin_tapped)(Backend *backend, const Plan *plan, const Tap *tap, Error *error);
-
-    size_t (*prefix_bytes)(const Backend *backend, Precision precision, size_t length);
 
     /* Set by the caller: FP32 products give each matrix's memory back after use, so that a model need not fit twice. */
     bool is_frugal;
@@ -148,7 +160,6 @@ struct Backend {
     /* Decides on the one integer precision that this backend will pack and run, and returns it. Where the package has
      * integers of its own, they decide. */
     Precision (*choose_packing)(Backend *backend, Precision wanted);
-    bool has_published_integers;
 
     /* Packed weights are one block without pointers, valid for one model, precision, `isa` and `packer_version`.
      * pack() fills zeroed memory from the statistics of `samples`. It also runs `lead`, if any, whose one run saves a
@@ -158,8 +169,6 @@ struct Backend {
     bool (*pack)(Backend *backend, const Plan *samples, const Plan *lead, char *packed, Progress progress,
                  Error *error);
     void (*use_packed)(Backend *backend, const char *packed);
-
-    void (*close)(Backend *backend);
 };
 
 /* `isa` is NULL for the best that the CPU has. The backbone and the pool must outlive the backend. */

@@ -111,7 +111,17 @@ size_t system_core_count(void)
     return size_max(count, 1);
 }
 
-static uint64_t memory_available(void)
+uint64_t system_memory_bytes(void)
+{
+    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+#ifdef __linux__
+    uint64_t limit = cgroup_limit(cgroup_memory, "/sys/fs/cgroup/memory");
+    bytes = limit < bytes ? limit : bytes;
+#endif
+    return bytes;
+}
+
+uint64_t system_free_bytes(void)
 {
 #ifdef __linux__
     uint64_t available = cgroup_limit(cgroup_memory, "/sys/fs/cgroup/memory");
@@ -131,7 +141,7 @@ static uint64_t memory_available(void)
 bool memory_require(size_t bytes, const char *purpose, Error *error)
 {
     enum { WORTH_CHECKING = 32 << 20 };
-    uint64_t available = bytes < WORTH_CHECKING ? UINT64_MAX : memory_available();
+    uint64_t available = bytes < WORTH_CHECKING ? UINT64_MAX : system_free_bytes();
     return bytes <= available ||
            fail(error, DECISOR_ERROR_MEMORY, "too little memory to %s: it needs %s, and %s is available", purpose,
                 bytes_text(bytes).text, bytes_text(available).text);

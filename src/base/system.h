@@ -10,6 +10,10 @@ size_t system_core_count(void);
 /* Seconds on a clock that never goes back. */
 double system_seconds(void);
 
+/* The memory that the process may use, and how much of it is left: UINT64_MAX where that is unknown. */
+uint64_t system_memory_bytes(void);
+uint64_t system_free_bytes(void);
+
 /* Fails when `bytes` more cannot fit in memory. Linux grants any allocation and kills the process when it is used, so
  * large needs are checked first. `purpose` completes "too little memory to ...". */
 bool memory_require(size_t bytes, const char *purpose, Error *error);

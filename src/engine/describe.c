@@ -22,10 +22,12 @@ static void running_describe(const Model *model, Buffer *output)
     json_add_string(output, "format", model->package.format);
     json_add_count(output, "parameters", package_parameters(&model->package));
     json_add_string(output, "precision", precision_name(model->precision));
+    json_add_string(output, "device", model->backend->device ? model->backend->device : "cpu");
     json_add_string(output, "isa", model->backend->isa);
     json_add_count(output, "threads", pool_threads(model->pool));
-    if (model->packed_precision != PRECISION_F32) {
+    if (model->packed_precision != PRECISION_F32 || model->backend->device)
         json_add_bool(output, "published_integers", model->backend->has_published_integers);
+    if (model->packed_precision != PRECISION_F32) {
         json_add_double(output, model->packed_precision == PRECISION_Q4 ? "q4_gap" : "q8_gap", model->gap);
         if (model->packed_precision == PRECISION_Q8 && !model->backend->has_published_integers)
             json_add_double(output, "q8_gap_limit", q8_gap_limit);

@@ -8,7 +8,7 @@
 
 const char *precision_name(Precision precision)
 {
-    static const char *const names[] = {[PRECISION_F32] = "f32", [PRECISION_Q8] = "q8", [PRECISION_Q4] = "q4"};
+    static const char *const names[] = {[PRECISION_F32] = "f32", [PRECISION_Q8] = "q8", [PRECISION_Q4] = "q4", [PRECISION_BF16] = "bf16", [PRECISION_F16] = "f16"};
     return names[precision];
 }
 
@@ -184,15 +184,24 @@ static bool calibration_load(Model *model, const char *path, Error *error)
     return calibration ? calibration_read(calibration, path, owner, error) : fail_memory(error);
 }
 
+static bool backend_start(Model *model, const decisor_options *options, Error *error)
+{
+    if (options->device)
+        return model_move_to_device(model, options, error);
+    model->backend = cpu_backend_open(&model->package.backbone, options->isa, model->pool, error);
+    return model->backend && precision_choose(model, options, error);
+}
+
 Model *model_open(const char *name, const decisor_options *options, Error *error)
 {
+    if (options->device && !(options->flags & DECISOR_NO_WEIGHTS) && !device_require(options, error))
+        return NULL;
     Model *model = model_read(name, options, package_load_weights, error);
     if (!model || options->flags & DECISOR_NO_WEIGHTS)
         return model;
     if (model->family.kind->load_weights(&model->family, error) &&
         calibration_load(model, options->calibration, error) && (model->pool = pool_create(options->threads, error)) &&
-        (model->backend = cpu_backend_open(&model->package.backbone, options->isa, model->pool, error)) &&
-        precision_choose(model, options, error) && (model->scheduler = scheduler_start(model, options, error)))
+        backend_start(model, options, error) && (model->scheduler = scheduler_start(model, options, error)))
         return model;
     model_close(model);
     return NULL;

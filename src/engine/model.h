@@ -53,6 +53,10 @@ void model_close(Model *model);
 /* Loads or makes the packed weights and the lead, and sets `packed_precision` and `gap`. */
 bool model_pack(Model *model, Precision wanted, Progress progress, Error *error);
 
+/* For options that name a device: whether it is there; and giving the model its backend and precision. */
+bool device_require(const decisor_options *options, Error *error);
+bool model_move_to_device(Model *model, const decisor_options *options, Error *error);
+
 bool model_is_calibrated(const Model *model);
 bool model_reads(const Model *model, bool is_video);
 void model_describe(const Model *model, Buffer *output);
@@ -61,7 +65,7 @@ const char *precision_name(Precision precision);
 /* A mean gap from f32 beyond which `auto` does not use q8. */
 extern const double q8_gap_limit;
 
-/* Copies a caller's options, of whichever release, checks them, and fills in the defaults. */
+/* Copies a caller's options, of whichever release, checks them, and fills in the defaults. The CPU's `device` is NULL. */
 bool options_read(const decisor_options *given, decisor_options *options, Error *error);
 
 /* Copies a struct that starts with its size. Fields that the caller lacks are zero; unknown ones must be zero. */

@@ -1,17 +1,11 @@
 /* Makes a model's integer form once, measures it against f32, and keeps both the form and the measurement. */
-#include <math.h>
-
-#include "engine/round.h"
-#include "engine/samples.h"
+#include "engine/sample_round.h"
 
 /* About twice what the authors' own GPU runtime differs from their CPU one. */
 const double q8_gap_limit = 0.02;
 
-typedef struct {
-    Request requests[SAMPLE_COUNT];
-    Job job;
-    Round round;
-} Samples;
+static const SampleChoice fitting = {fitting_samples, SAMPLE_COUNT, .picture_count = 2};
+static const SampleChoice checking = {checking_samples, SAMPLE_COUNT, .picture_count = 2, .seed = 2 * SAMPLE_COUNT};
 
 /* The packed block is the gap, the lead's state, and then the backend's weights. */
 enum { LEAD_OFFSET = 64 };
@@ -27,77 +21,12 @@ static size_t packed_bytes(const Model *model)
     return weights_offset(model) + model->backend->packed_bytes(model->backend);
 }
 
-static bool picture_attach(Job *job, Request *request, uint32_t seed, Error *error)
-{
-    size_t bytes = (size_t)3 * SAMPLE_SIDE * SAMPLE_SIDE;
-    MediaUnit *unit = arena_array(&job->arena, MediaUnit, 1);
-    uint8_t *pixels = arena_array(&job->arena, uint8_t, bytes);
-    if (!unit || !pixels)
-        return fail_memory(error);
-    sample_paint(pixels, seed);
-    *unit = (MediaUnit){.width = SAMPLE_SIDE, .height = SAMPLE_SIDE, .frames = {pixels, pixels}};
-    media_unit_seal(unit);
-    Text file = {(const char *)pixels, bytes};
-    return job_media_declare(&job->media, file, (Media){.units = unit, .unit_count = 1}, &job->arena, error) &&
-           request_attach(request, false, file, error);
-}
-
-/* The result must not depend on the user's options, so the samples know no limits and are always one plan. With a
- * vision tower, the last two show a picture. */
-static bool samples_open(Samples *samples, const Model *model, const char *const texts[SAMPLE_COUNT],
-                         Precision precision, Error *error)
-{
-    *samples = (Samples){.round = {.model = model, .precision = precision}};
-    bool has_pictures = model->family.reads_media && model->package.backbone.tower;
-    for (uint32_t i = 0; i < SAMPLE_COUNT; i++) {
-        Request *request = &samples->requests[i];
-        uint32_t seed = i + (texts == fitting_samples ? 0 : 2 * SAMPLE_COUNT);
-        if (!request_parse(request, text_of(texts[i]), error) ||
-            (has_pictures && i + 2 >= SAMPLE_COUNT && !picture_attach(&samples->job, request, seed, error)))
-            return false;
-        request->long_context = true;
-    }
-    if (!job_prepare_within(&samples->job, model, samples->requests, SAMPLE_COUNT, (TokenBudget){SIZE_MAX, SIZE_MAX, 0},
-                            error))
-        return false;
-    while (samples->job.next_row < samples->job.row_count && !samples->round.rows.failed)
-        round_add(&samples->round, &samples->job);
-    return true;
-}
-
-static void samples_close(Samples *samples)
-{
-    round_end(&samples->round);
-    job_free(&samples->job);
-    for (size_t i = 0; i < SAMPLE_COUNT; i++)
-        request_free(&samples->requests[i]);
-}
-
-static bool samples_answer(Samples *samples, Progress progress, Error *error)
-{
-    enum { STEPS = 1000 };
-    if (!round_begin(&samples->round, error))
-        return false;
-    for (bool is_finished = false; !is_finished;) {
-        is_finished = round_step(&samples->round);
-        progress_report(progress, "pack", "check", (uint64_t)(samples->round.done * STEPS), STEPS);
-    }
-    return true;
-}
-
-/* The mean, over the questions, of a question's largest difference in a probability. */
-static double gap_between(const Job *exact, const Job *rounded)
+static double mean_gap(const Samples *exact, const Samples *rounded)
 {
     double sum = 0;
-    for (size_t i = 0; i < exact->row_count; i++) {
-        const Question *wanted = exact->rows[i].row->question;
-        const Question *found = rounded->rows[i].row->question;
-        double largest = wanted->fault.message || found->fault.message;
-        for (size_t j = 0; largest < 1 && j < wanted->option_count; j++)
-            largest = fmax(largest, fabs(wanted->probabilities[j] - found->probabilities[j]));
-        sum += largest;
-    }
-    return sum / (double)exact->row_count;
+    for (size_t i = 0; i < exact->job.row_count; i++)
+        sum += samples_gap(exact, rounded, i);
+    return sum / (double)exact->job.row_count;
 }
 
 static bool weights_pack(Model *model, char *packed, Progress progress, Error *error)
@@ -109,7 +38,7 @@ static bool weights_pack(Model *model, char *packed, Progress progress, Error *e
     Plan plan = {
         .tokens = lead->tokens, .token_count = run.count, .runs = &run, .run_count = 1, .longest_row = run.count};
     Samples samples;
-    bool ok = samples_open(&samples, model, fitting_samples, model->packed_precision, error) &&
+    bool ok = samples_open(&samples, model, fitting, model->packed_precision, error) &&
               round_plan(&samples.round, error) &&
               model->backend->pack(model->backend, &samples.round.plan, lead->count > 0 ? &plan : NULL,
                                    packed + weights_offset(model), progress, error);
@@ -121,11 +50,11 @@ static bool weights_pack_and_check(Model *model, char *packed, Progress progress
 {
     Samples exact = {0};
     Samples rounded = {0};
-    bool ok = samples_open(&exact, model, checking_samples, PRECISION_F32, error) &&
+    bool ok = samples_open(&exact, model, checking, PRECISION_F32, error) &&
               samples_answer(&exact, progress, error) && weights_pack(model, packed, progress, error) &&
-              samples_open(&rounded, model, checking_samples, model->packed_precision, error) &&
+              samples_open(&rounded, model, checking, model->packed_precision, error) &&
               samples_answer(&rounded, (Progress){0}, error);
-    model->gap = ok ? gap_between(&exact.job, &rounded.job) : 0;
+    model->gap = ok ? mean_gap(&exact, &rounded) : 0;
     memcpy(packed, &model->gap, sizeof model->gap);
     samples_close(&exact);
     samples_close(&rounded);

@@ -232,9 +232,12 @@ static void row_answer(Round *round, JobRow *row, const PlanRow *planned)
 bool round_step(Round *round)
 {
     round->done = round->model->backend->pass_step(round->pass);
-    if (round->done < 1)
-        return false;
     const RoundRow *rows = rows_of(round);
+    for (size_t i = 0; round->done == PASS_FAILED && i < round_row_count(round); i++)
+        if (rows[i].job)
+            rows[i].job->error = round->model->backend->failure;
+    if (round->done < 1)
+        return round->done == PASS_FAILED;
     if (round->plan.picture_count > 0)
         pictures_keep(round, rows[0].job);
     for (size_t i = 0; i < round_row_count(round); i++) {

@@ -55,7 +55,7 @@ void round_add(Round *round, Job *job);
 bool round_plan(Round *round, Error *error);
 bool round_begin(Round *round, Error *error);
 
-/* Returns true when it was the last step; the rows are then answered. */
+/* Returns true when it was the last step; the rows are then answered, or else their jobs have an error. */
 bool round_step(Round *round);
 
 /* Forgets a job, so that it can be freed. The pass goes on for the others. */

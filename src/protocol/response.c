@@ -60,6 +60,12 @@ static void answer_write(Buffer *output, const Question *question, const Respons
     buffer_append_string(output, question->require_full_input ? ",\"input_coverage\":\"complete\"}" : "}");
 }
 
+void response_add_device(Buffer *output, const char *device)
+{
+    json_add_string(output, "device", device ? device : "cpu");
+    json_add_string(output, "numerics", device ? "approximate" : "exact");
+}
+
 static void meta_write(Buffer *output, const ResponseStyle *style)
 {
     json_add_key(output, "meta");
@@ -70,10 +76,9 @@ static void meta_write(Buffer *output, const ResponseStyle *style)
     if (style->model_sha256)
         json_add_string(output, "model_sha256", style->model_sha256);
     json_add_string(output, "dtype", style->precision);
-    json_add_string(output, "numerics", "exact");
     json_add_string(output, "engine", "decisor");
     json_add_string(output, "accelerator", style->isa);
-    json_add_string(output, "device", "cpu");
+    response_add_device(output, style->device);
     json_add_double(output, "queue_ms", style->queue_seconds * 1000);
     json_add_double(output, "compute_ms", style->compute_seconds * 1000);
     json_add_count(output, "x_computed_tokens", style->computed_tokens);

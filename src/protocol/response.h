@@ -11,6 +11,7 @@ typedef struct {
 
     /* For `meta`; the first two may be NULL. */
     const char *revision, *model_sha256, *precision, *isa;
+    const char *device; /* NULL for the CPU */
     double queue_seconds, compute_seconds;
     size_t computed_tokens;
 } ResponseStyle;
@@ -21,6 +22,9 @@ void response_write(Buffer *output, const Request *request, const ResponseStyle 
 /* The response to a batch: one response for each member of `names`, under `field`. */
 void response_write_batch(Buffer *output, const char *field, const Json *names, const Request *requests,
                           bool return_meta, const ResponseStyle *style);
+
+/* Adds `device`, and `numerics`: whether batching can move an answer. */
+void response_add_device(Buffer *output, const char *device);
 
 /* Adds the optional members that follow `usage` in every form of response, and the closing brace. */
 void response_close(Buffer *output, bool return_meta, const ResponseStyle *style);

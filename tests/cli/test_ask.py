@@ -52,7 +52,7 @@ WRONG = [
     (["--json=yes"], "takes no value"),
     ([*STATE, *QUESTION, "-m", STOCK], "one model"),
     *(([*STATE, *QUESTION, "--threads", count], "--threads") for count in ("0", "-1", "2x", "9" * 30)),
-    *(([*STATE, *QUESTION, flag, "odd"], '"odd"') for flag in ("--precision", "--isa", "--device", "--confidence")),
+    *(([*STATE, *QUESTION, flag, "odd"], '"odd"') for flag in ("--precision", "--isa", "--confidence")),
 ]
 
 

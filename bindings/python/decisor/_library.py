@@ -34,6 +34,7 @@ class Options(ctypes.Structure):
         ("max_pixels", c_uint64),
         ("recheck_margin", c_double),
         ("calibration", c_char_p),
+        ("device", c_char_p),
     )
 
 

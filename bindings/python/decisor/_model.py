@@ -154,6 +154,7 @@ def load(
     name_or_path: str | os.PathLike[str] | None = None,
     *,
     precision: Literal["auto", "f32", "q8", "q4"] = "auto",
+    device: str = "cpu",
     threads: int | None = None,
     isa: str | None = None,
     confidence: Literal["typesafe", "entropy"] = "typesafe",
@@ -186,6 +187,7 @@ def load(
         max_pixels=max_pixels or 0,
         recheck_margin=recheck,
         calibration=None if calibration is None else os.fsencode(calibration),
+        device=device.encode(),
     )
     if progress:
         options.progress = _library.PROGRESS(

@@ -1,9 +1,9 @@
 /* The vision tower, a picture at a time. Its layers are those of any pass, over one row of patches that all see each
- * other; this file is what comes before and after them. Patches are in the order in which they merge: square by square.
- */
+ * other; this file is what comes before and after them. */
 #include <stdlib.h>
 
 #include "backend/cpu/cpu.h"
+#include "backend/patches.h"
 
 typedef enum { STAGE_EMBED, STAGE_LAYERS, STAGE_MERGE } Stage;
 
@@ -18,11 +18,6 @@ typedef struct TowerPass {
     Run run;
     Token tokens[];
 } TowerPass;
-
-static size_t patches_in(const TowerPicture *picture)
-{
-    return picture->width / PATCH_SIDE * (picture->height / PATCH_SIDE);
-}
 
 static void row_set(TowerPass *tower, size_t patches)
 {
@@ -60,63 +55,18 @@ void tower_pass_end(TowerPass *tower)
     free(tower);
 }
 
-static void pixels_read(float *values, const TowerPicture *picture, size_t row, size_t column)
-{
-    for (size_t channel = 0; channel < 3; channel++) {
-        for (size_t frame = 0; frame < 2; frame++) {
-            for (size_t y = 0; y < PATCH_SIDE; y++) {
-                const uint8_t *line =
-                    picture->frames[frame] + ((row * PATCH_SIDE + y) * picture->width + column * PATCH_SIDE) * 3;
-                for (size_t x = 0; x < PATCH_SIDE; x++)
-                    *values++ = ((float)line[3 * x + channel] - 127.5F) / 127.5F;
-            }
-        }
-    }
-}
-
-/* The two entries of the learned grid between which a patch lies along one axis, and its share of the second. */
-typedef struct {
-    size_t low, high;
-    float share;
-} Between;
-
-static Between grid_locate(size_t index, size_t count, size_t side)
-{
-    double place = (double)(index * (side - 1)) / (double)(count - 1);
-    return (Between){(size_t)place, size_min((size_t)place + 1, side - 1), (float)(place - floor(place))};
-}
-
-static void position_write(float *output, const Backbone *tower, Between y, Between x)
-{
-    size_t hidden = tower->hidden;
-    const float *top = tower->ends.positions + y.low * tower->ends.position_side * hidden;
-    const float *bottom = tower->ends.positions + y.high * tower->ends.position_side * hidden;
-    for (size_t i = 0; i < hidden; i++) {
-        float above = top[x.low * hidden + i] * (1 - x.share) + top[x.high * hidden + i] * x.share;
-        float below = bottom[x.low * hidden + i] * (1 - x.share) + bottom[x.high * hidden + i] * x.share;
-        output[i] = above * (1 - y.share) + below * y.share;
-    }
-}
-
 static void patch_task(void *context, size_t item, size_t thread)
 {
     (void)thread;
     const TowerPass *tower = context;
     const Pass *pass = tower->pass;
     const Backbone *backbone = pass->cpu->backbone;
-    const TowerPicture *picture = &tower->pictures[tower->index];
     size_t patch = tower->first + item;
-    size_t columns = picture->width / PATCH_SIDE;
-    size_t row = patch / (2 * columns) * 2 + patch / 2 % 2;
-    size_t column = patch % (2 * columns) / MERGED_PATCHES * 2 + patch % 2;
-    size_t side = backbone->ends.position_side;
     float *residual = row_at(pass->residual, patch);
-    pixels_read(row_at(pass->cpu->ends.pixels, item), picture, row, column);
+    PatchPlace place =
+        patch_read(backbone, &tower->pictures[tower->index], patch, row_at(pass->cpu->ends.pixels, item), residual);
     memset(residual + backbone->hidden, 0, (pass->residual.stride - backbone->hidden) * sizeof *residual);
-    position_write(residual, backbone, grid_locate(row, picture->height / PATCH_SIDE, side),
-                   grid_locate(column, columns, side));
-    rope_fill(pass->cpu, pass->turns + patch * backbone->rotated_width,
-              (uint32_t[3]){0, (uint32_t)row, (uint32_t)column});
+    rope_fill(pass->cpu, pass->turns + patch * backbone->rotated_width, (uint32_t[3]){0, place.row, place.column});
 }
 
 static void patches_embed(TowerPass *tower)

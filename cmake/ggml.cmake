@@ -1,0 +1,42 @@
+# The module that runs models on GPUs. It holds its own copy of the few parts of the core that it calls.
+find_package(ggml CONFIG)
+if(NOT ggml_FOUND)
+  message(FATAL_ERROR "No ggml was found. Install ggml 1.0, or llama.cpp, built for your GPU; if it is not in a usual "
+                      "place, name its prefix: make gpu GGML=/opt/ggml. docs/gpu.md has the steps.")
+endif()
+if(NOT ggml_VERSION MATCHES "^(1\\.[0-9]+|0\\.12)\\.")
+  message(FATAL_ERROR "${ggml_DIR} has ggml ${ggml_VERSION}, but Decisor needs 1.x or 0.12: the others lack DeltaNet, or "
+                      "call it differently. Name another: make gpu GGML=PREFIX.")
+endif()
+if(DEFINED GGML_SHARED_LIB AND NOT GGML_SHARED_LIB)
+  message(FATAL_ERROR "${ggml_DIR} has a static ggml; build it with -DBUILD_SHARED_LIBS=ON.")
+endif()
+
+file(GLOB module_sources CONFIGURE_DEPENDS src/backend/ggml/*.c)
+set(borrowed base/arena base/buffer base/decimal base/error base/file base/pool base/system base/utf8 package/coding
+             package/tensor backend/patches)
+list(TRANSFORM borrowed REPLACE ".+" "src/\\0.c")
+add_library(decisor_ggml MODULE ${module_sources} ${borrowed})
+target_include_directories(decisor_ggml PRIVATE include src)
+target_include_directories(decisor_ggml SYSTEM PRIVATE "${GGML_INCLUDE_DIR}")
+target_compile_definitions(decisor_ggml PRIVATE ${core_definitions} GGML_MAJOR=${ggml_VERSION_MAJOR})
+get_target_property(ggml_library ggml::ggml IMPORTED_LOCATION)
+get_target_property(ggml_base_library ggml::ggml-base IMPORTED_LOCATION)
+get_filename_component(ggml_folder "${ggml_library}" DIRECTORY)
+target_link_libraries(decisor_ggml PRIVATE "${ggml_library}" "${ggml_base_library}" Threads::Threads m)
+if(GGML_BACKEND_DL)
+  if(NOT GGML_BACKEND_DIR)
+    set(GGML_BACKEND_DIR "${GGML_INCLUDE_DIR}/../bin")
+  endif()
+  target_compile_definitions(decisor_ggml PRIVATE GGML_BACKEND_FOLDER="${GGML_BACKEND_DIR}")
+endif()
+
+# An installed libggml does not look beside itself for its back ends. The older kind of search path is inherited.
+set_target_properties(decisor_ggml PROPERTIES OUTPUT_NAME decisor-ggml SUFFIX .so INSTALL_RPATH "")
+if(NOT ggml_folder MATCHES "^(/usr)?/lib")
+  set_target_properties(decisor_ggml PROPERTIES INSTALL_RPATH "${ggml_folder}")
+endif()
+if(NOT APPLE)
+  target_link_options(decisor_ggml PRIVATE LINKER:--disable-new-dtags)
+endif()
+install(TARGETS decisor_ggml DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT ggml)

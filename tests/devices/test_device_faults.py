@@ -1,0 +1,138 @@
+"""Devices that are missing, small or wrong."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+
+import pytest
+from modules import GGML, PACKAGES, cases, gaps, module_settings
+from serving import Server
+from support import PROGRAM, REQUESTS, ROOT
+
+MODEL = PACKAGES["decision2-qwen35"]
+ORDER, WANTED = cases(MODEL)["damaged-order"]
+DEVICE = ["--device", "ggml-cpu", "--threads", 1]
+
+
+@pytest.fixture(scope="module")
+def faulty(environment, tmp_path_factory):
+    settings = module_settings("cpu")
+    shim, ggml = tmp_path_factory.mktemp("shim") / "faults.so", GGML / "cpu"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", ROOT / "tests/devices/faults.c", "-o", shim]
+        + [f"-I{ggml}/include", f"-L{ggml}/lib", f"-Wl,-rpath,{ggml}/lib", "-lggml-base"],
+        check=True,
+    )
+    return lambda **faults: environment | settings | {"LD_PRELOAD": str(shim)} | {k: str(v) for k, v in faults.items()}
+
+
+@pytest.fixture
+def refusal(decisor):
+    def run(*flags, env, model=MODEL, status=1):
+        result = decisor("ask", "-m", model, "--request", "-", *flags, stdin=json.dumps(ORDER), env=env, status=status)
+        assert result.stdout == "" and len(result.stderr.splitlines()) == 1
+        return result.stderr
+
+    return run
+
+
+def test_devices_are_listed_with_their_memory(decisor):
+    cpu, device = json.loads(decisor("list", "--devices", "--json", env=module_settings("cpu")).stdout)["devices"]
+    assert (cpu["name"], device["name"]) == ("cpu", "ggml-cpu")
+    assert device["total_bytes"] == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert 0 < cpu["free_bytes"] <= cpu["total_bytes"] <= device["total_bytes"]
+    assert "\nggml-cpu " in decisor("list", "--devices", env=module_settings("cpu")).stdout
+
+
+def test_without_the_module_only_the_cpu_is_there(environment, tmp_path):
+    def run(*words):
+        return subprocess.run([program, *words], env=environment, capture_output=True, text=True, cwd=tmp_path)
+
+    program = shutil.copy(PROGRAM, tmp_path)
+    result = run("inspect", "kai", "--device", "gpu")
+    assert result.returncode == 1 and "not installed; build it with `make gpu`" in result.stderr
+    result = run("list", "--devices", "--json")
+    assert [device["name"] for device in json.loads(result.stdout)["devices"]] == ["cpu"]
+    assert result.returncode == 0 and "make gpu" in result.stderr
+
+    (tmp_path / "libdecisor-ggml.so").write_text("not a library")
+    assert "cannot be loaded" in run("inspect", MODEL, "--device", "gpu").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("gpu", "without any GPU back end"), ("cuda", "without it"), ("ggml", "without it"), ("ggml-cpu:1", "")],
+)
+def test_a_missing_device_is_named_before_any_download(refusal, name, cause):
+    message = refusal("--device", name, env=module_settings("cpu"), model="kai")
+    assert f'no device "{name}"' in message and cause in message and "choose from cpu, ggml-cpu" in message
+
+
+@pytest.mark.parametrize(("flags", "cause"), [(["--precision", "q8"], "quantize"), (["--recheck", "0.1"], "recheck")])
+def test_the_cpus_own_options_are_refused(refusal, flags, cause):
+    assert cause in refusal(*DEVICE, *flags, env=module_settings("cpu"), status=2)
+
+
+def test_a_device_that_disagrees_is_refused_with_both_results(refusal, faulty):
+    message = refusal(*DEVICE, env=faulty(FAULT="wrong"))
+    assert "computes wrongly" in message and "it gives 0." in message and "the CPU gives 0." in message
+
+
+def test_a_wrong_tower_is_noticed(refusal, faulty):
+    assert "computes wrongly" in refusal(*DEVICE, env=faulty(FAULT="blind"), model=PACKAGES["d3-noncausal"])
+
+
+def test_a_missing_operation_is_named(refusal, faulty):
+    assert "cannot compute ggml's ROPE" in refusal(*DEVICE, env=faulty(FAULT="no-rope"))
+
+
+def test_a_device_without_bf16_or_fused_attention_still_answers(faulty):
+    with Server("-m", MODEL, *DEVICE, env=faulty(FAULT="plain")) as server:
+        assert server.get("/v1/models").json()["data"][0]["dtype"] == "f16"
+        assert statistics.mean(gaps(server.post(ORDER).json(), WANTED)) <= 0.01
+
+
+def test_weights_that_do_not_fit(refusal, faulty):
+    message = refusal(*DEVICE, env=faulty(FAULT="full", FAULT_WHILE=MODEL))
+    assert "ggml-cpu has too little memory to hold this model's weights" in message and "1.0 kB" in message
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("full", "too little memory"), ("lost", "failed while computing")])
+def test_a_failed_pass_leaves_nothing_behind(faulty, tmp_path, fault, cause):
+    switch = tmp_path / "broken"
+    request, wanted = cases(MODEL)["long-state"]
+    with Server("-m", MODEL, *DEVICE, "--precision", "f32", env=faulty(FAULT=fault, FAULT_WHILE=switch)) as server:
+        switch.touch()
+        reply = server.post(request)
+        assert reply.status >= 500 and cause in reply.body.decode()
+        switch.unlink()
+        assert max(gaps(server.post(request).json(), wanted)) <= 1e-3
+
+
+def test_requests_of_about_one_length_reuse_a_graph(faulty, tmp_path):
+    log = tmp_path / "graphs"
+    question = next(iter(REQUESTS["damaged-order"]["questions"].values()))
+    with Server("-m", MODEL, *DEVICE, "--cache-mb", 0, env=faulty(GRAPH_LOG=log)) as server:
+        log.write_text("")
+        for count in range(200, 216):
+            assert server.post({"state": " a" * count, "questions": {"q": question}}).status == 200
+    assert 1 <= len(log.read_text()) <= 2
+
+
+def test_a_cuda_build_without_a_driver_says_so(refusal):
+    settings = module_settings("cuda")
+    if os.path.exists("/dev/nvidiactl"):
+        pytest.skip("this machine has the driver")
+    assert "driver is not installed (libcuda.so.1" in refusal("--device", "cuda", env=settings)
+
+
+def test_other_versions_of_ggml_are_refused(tmp_path):
+    folder = tmp_path / "lib/cmake/ggml"
+    folder.mkdir(parents=True)
+    (folder / "ggml-config.cmake").touch()
+    (folder / "ggml-config-version.cmake").write_text("set(PACKAGE_VERSION 0.9.5)")
+    words = ["cmake", "-S", ROOT, "-B", tmp_path / "build", "-DDECISOR_GGML=ON", f"-Dggml_ROOT={tmp_path}"]
+    result = subprocess.run(words, capture_output=True, text=True)
+    assert result.returncode == 1 and "has ggml 0.9.5, but Decisor needs 1.x or 0.12" in " ".join(result.stderr.split())

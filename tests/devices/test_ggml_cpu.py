@@ -1,0 +1,111 @@
+"""The ggml backend's answers, on ggml's CPU device."""
+
+import itertools
+import json
+import random
+import shutil
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from modules import PACKAGES, cases, gaps, module_settings
+from serving import Server
+from support import FORMATS, MODEL3_NAMES, MODEL_NAMES, REQUESTS3, probabilities
+
+DEVICE = ["--device", "ggml-cpu", "--threads", 1]
+EXACT = [*DEVICE, "--precision", "f32"]
+
+
+@pytest.fixture(scope="module")
+def env(environment, tmp_path_factory):
+    """With the module, and the adapter's base in the Hugging Face cache."""
+    cache = tmp_path_factory.mktemp("hub")
+    base = json.loads((FORMATS / "lora" / "config.json").read_bytes())["backbone"]
+    repository = "models--" + base["repository"].replace("/", "--")
+    shutil.copytree(FORMATS / "lora-base", cache / repository / "snapshots" / base["revision"])
+    return environment | module_settings("cpu") | {"HF_HUB_CACHE": str(cache)}
+
+
+def all_gaps(server, package):
+    return [gap for request, wanted in cases(package).values() for gap in gaps(server.post(request).json(), wanted)]
+
+
+@pytest.mark.parametrize("flags", [[], ["--cache-mb", 0], ["--no-share"]], ids=["cached", "shared", "unshared"])
+@pytest.mark.parametrize("name", PACKAGES)
+def test_f32_is_the_reference(env, name, flags):
+    with Server("-m", PACKAGES[name], *EXACT, *flags, env=env) as server:
+        assert max(all_gaps(server, PACKAGES[name])) <= 1e-3
+
+
+# What each package's weights become. ggml has no block for 8 bits with zero points, or for FP8; nor for rows that are
+# no multiple of its blocks, as some of these packages' are.
+HELD_AS = {
+    "int4-asymmetric": "q4",
+    "int4-symmetric": "q4",
+    "mlx-4bit": "q4",
+    "onnx-script": "q4",
+    "onnx-dynamo-symmetric": "q4",
+    "nvfp4": "q4",
+    "onnx-script-symmetric": "q8",
+    "onnx-dynamo": "f16",
+    "mlx-8bit": "f16",
+    "fp8": "f16",
+    "lora": "f16",
+}
+
+
+@pytest.mark.parametrize("name", PACKAGES)
+def test_the_default_precision_is_near(env, name):
+    with Server("-m", PACKAGES[name], *DEVICE, env=env) as server:
+        (card,) = server.get("/v1/models").json()["data"]
+        assert (card["device"], card["numerics"]) == ("ggml-cpu", "approximate")
+        assert card["dtype"] in ([HELD_AS[name]] if name in HELD_AS else ["bf16", "f16"])
+        assert statistics.mean(all_gaps(server, PACKAGES[name])) <= 0.02
+
+
+def grown_requests(seed, with_media):
+    """States that part from each other at many places, and questions that do; some fill several blocks."""
+    generator = random.Random(seed)
+    words = ["order", "late", "box", "lamp", "refund", "the", "was", "and"]
+    states = [[]]
+    for count in (30, 40, 3, 90, 1, 300, 25, 60, 2):
+        parent = generator.choice(states[-2:])
+        states.append(parent[: len(parent) - generator.choice([0, 0, 7])] + generator.choices(words, k=count))
+    for state in states[1:] + states[2::3]:
+        questions = {
+            f"q{i}": {"type": "noul", "instructions": " ".join(generator.choices(words[:2], k=generator.randint(1, 40)))}
+            for i in range(generator.choice([1, 3, 14]))
+        }
+        media = {"images": REQUESTS3["images-and-videos"]["images"][:1]} if with_media and len(state) % 2 else {}
+        yield {"state": " ".join(state), "questions": questions, "options": {"return_meta": True}} | media
+
+
+@pytest.mark.parametrize("name", MODEL_NAMES + MODEL3_NAMES)
+def test_trees_saved_prefixes_and_batches_answer_as_the_cpu(env, name):
+    """The CPU backend at f32 is within 1e-4 of Transformers, and shares no arithmetic with this one."""
+    first, second = (list(grown_requests(seed, name in MODEL3_NAMES)) for seed in (1, 2))
+    second += [request | {"questions": second[0]["questions"]} for request in first]
+    with (
+        Server("-m", PACKAGES[name], *EXACT, env=env) as device,
+        Server("-m", PACKAGES[name], "--precision", "f32", "--threads", 1, env=env) as cpu,
+        ThreadPoolExecutor(8) as pool,
+    ):
+        found = [reply.json() for reply in itertools.chain(list(map(device.post, first)), pool.map(device.post, second))]
+        wanted = [cpu.post(request).json() for request in first + second]
+    for response, reference in zip(found, wanted, strict=True):
+        assert max(gaps(response, {key: probabilities(row) for key, row in reference["answers"].items()})) <= 1e-3
+        assert (response["meta"]["device"], response["meta"]["numerics"]) == ("ggml-cpu", "approximate")
+    if name != "d3-noncausal":  # whose early layers only the CPU backend shares
+        computed = [[row["meta"]["x_computed_tokens"] for row in rows[: len(first)]] for rows in (found, wanted)]
+        assert computed[0] == computed[1]
+
+
+def test_bench_gives_latency_throughput_and_agreement(decisor, env):
+    words = ["bench", PACKAGES["decision2-qwen35"], *EXACT, "--runs", 1]
+    figures = json.loads(decisor(*words, "--json", env=env).stdout)
+    assert figures["device"] == "ggml-cpu" and len(figures["workloads"]) == 3
+    assert figures["throughput"]["requests_per_second"] > 0
+    agreement = figures["agreement"]
+    assert agreement["same_answers"] == agreement["questions"] == 5
+    assert 0 < agreement["mean_change"] <= agreement["largest_change"] <= 1e-3
+    assert "the same top answer for 5 of 5 questions" in decisor(*words, env=env).stdout
