@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all gpu demo test conformance test-devices lint bench install clean
+.PHONY: all gpu web demo test conformance test-devices lint bench install package clean
 
 all:
 	@scripts/need.sh build
@@ -18,6 +18,11 @@ gpu: all
 	@ln -sf gpu/libdecisor-ggml.so build/
 	@build/decisor list --devices
 
+web:
+	@scripts/need.sh web
+	@scripts/build_web.sh
+	@echo "The JavaScript package is in build/js, and the static playground in build/web."
+
 demo: all
 	@scripts/demo.sh "$(MODEL)"
 
@@ -27,7 +32,7 @@ test:
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(JOBS)
 	@scripts/pytest.sh tests/cli tests/server
 
-conformance:
+conformance: web
 	@scripts/need.sh build test conformance
 	@scripts/venv.sh tests/conformance/requirements.txt
 	@$(MAKE) all CONFIGURE=-DDECISOR_TESTS=ON
@@ -40,7 +45,7 @@ test-devices: all
 	@REQUIRE_GGML=cpu scripts/pytest.sh tests/devices $(ARGS)
 
 lint:
-	@scripts/need.sh build test lint bench
+	@scripts/need.sh build test lint bench web
 	@scripts/test_ggml.sh cpu
 	@scripts/venv.sh scripts/lint-requirements.txt
 	@cmake --preset release --log-level=WARNING -DDECISOR_TESTS=ON >/dev/null
@@ -55,6 +60,10 @@ bench: all
 install: all
 	cmake --install build --prefix "$(PREFIX)"
 	@[ ! -e build/libdecisor-ggml.so ] || cmake --install build/gpu --prefix "$(PREFIX)" --component ggml
+
+package: all
+	@scripts/need.sh package
+	@scripts/package.sh
 
 clean:
 	rm -rf build build-*/

@@ -62,7 +62,7 @@ const OptionSpec option_specs[OPTION_COUNT] = {
     [OPTION_JSON] = {"json", 0, NULL, "print JSON"},
     [OPTION_HELP] = {"help", 'h', NULL, "print this help"}};
 
-static bool command_takes(const Command *command, OptionId id)
+bool command_takes(const Command *command, OptionId id)
 {
     return id == OPTION_HELP || (id != OPTION_INPUT && command->options & OPTION_BIT(id));
 }

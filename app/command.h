@@ -99,6 +99,12 @@ typedef struct {
 extern const Command ask_command, tokens_command, serve_command, mcp_command, pull_command, list_command,
     inspect_command, verify_command, quantize_command, bench_command, batch_command, eval_command, calibrate_command;
 
+/* Those of this build, in the order of --help. */
+extern const Command *const commands[];
+extern const size_t command_count;
+
+bool command_takes(const Command *command, OptionId id);
+
 /* `arguments->items` must have room for `count`. */
 bool arguments_parse(const Command *command, char **words, size_t count, Arguments *arguments, Error *error);
 void command_print_help(const Command *command);

@@ -6,22 +6,12 @@
 
 enum { EXIT_WRONG_INPUT = 2 };
 
-static const Command *const commands[] = {&ask_command,
-#ifdef DECISOR_WITH_SERVER
-                                          &serve_command,
-#endif
-#ifdef DECISOR_WITH_BATCH
-                                          &batch_command,  &eval_command,     &calibrate_command,
-#endif
-                                          &mcp_command,    &pull_command,     &list_command,      &inspect_command,
-                                          &verify_command, &quantize_command, &tokens_command,    &bench_command};
-
 static void overview_print(FILE *stream)
 {
     (void)fputs("Decisor runs decision models: a state and typed questions go in, probabilities come out.\n\n"
                 "Usage: decisor COMMAND [OPTION...]\n\nCommands:\n",
                 stream);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
+    for (size_t i = 0; i < command_count; i++)
         (void)fprintf(stream, "  %-11s%s\n", commands[i]->name, commands[i]->summary);
     (void)fprintf(stream,
                   "\nExamples:\n%s\n`decisor COMMAND --help` lists a command's options, and `decisor --version` "
@@ -32,9 +22,9 @@ static void overview_print(FILE *stream)
 static bool command_run(const char *name, char **words, size_t count, Error *error)
 {
     size_t index = 0;
-    while (index < COUNT_OF(commands) && strcmp(name, commands[index]->name) != 0)
+    while (index < command_count && strcmp(name, commands[index]->name) != 0)
         index++;
-    if (index == COUNT_OF(commands))
+    if (index == command_count)
         return fail(error, DECISOR_ERROR_ARGUMENT, "unknown command \"%s\"; see `decisor --help`", name);
     Arguments arguments = {calloc(count + 1, sizeof(Argument)), 0};
     bool ok = arguments.items ? arguments_parse(commands[index], words, count, &arguments, error) : fail_memory(error);

@@ -13,8 +13,8 @@ if(DEFINED GGML_SHARED_LIB AND NOT GGML_SHARED_LIB)
 endif()
 
 file(GLOB module_sources CONFIGURE_DEPENDS src/backend/ggml/*.c)
-set(borrowed base/arena base/buffer base/decimal base/error base/file base/pool base/system base/utf8 package/coding
-             package/tensor backend/patches)
+set(borrowed base/arena base/buffer base/decimal base/error base/file base/path base/pool base/system base/utf8
+             package/coding package/tensor backend/patches)
 list(TRANSFORM borrowed REPLACE ".+" "src/\\0.c")
 add_library(decisor_ggml MODULE ${module_sources} ${borrowed})
 target_include_directories(decisor_ggml PRIVATE include src)

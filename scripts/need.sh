@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs what is missing for each of: build, test, lint, fuzz, conformance, aarch64, bench. It says so first.
+# Installs what is missing for each of: build, test, lint, fuzz, conformance, aarch64, bench, web, package.
+# It says so first.
 set -eu
 
 missing=""
@@ -88,6 +89,11 @@ for job in "$@"; do
         program curl curl
         program ip iproute2
         program ffmpeg ffmpeg
+        program haproxy haproxy
+        program systemd-analyze systemd
+        program man man-db
+        program zsh zsh
+        program fish fish
         program chromium chromium
         program chromedriver chromium-driver
         module ensurepip python3-venv
@@ -95,6 +101,14 @@ for job in "$@"; do
     bench)
         program c++ g++
         module ensurepip python3-venv
+        ;;
+    web)
+        program cmake cmake
+        program emcc emscripten
+        ;;
+    package)
+        program dpkg-shlibdeps dpkg-dev
+        program file file
         ;;
     aarch64)
         program aarch64-linux-gnu-gcc "gcc-aarch64-linux-gnu libc6-dev-arm64-cross"

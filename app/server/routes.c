@@ -24,7 +24,7 @@ static void style_handle(Call *call)
 
 static void script_handle(Call *call)
 {
-    file_reply(call, "text/javascript; charset=utf-8", embedded_script);
+    file_reply(call, "text/javascript; charset=utf-8", *call->route->script);
 }
 
 static void openapi_handle(Call *call)
@@ -32,22 +32,31 @@ static void openapi_handle(Call *call)
     file_reply(call, NULL, embedded_openapi);
 }
 
-/* openapi.json describes these. */
+#define SCRIPT(path, text) {"GET", path, script_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE, &(text)}
+
+/* openapi.json describes these, but for the playground's own files. */
 static const Route routes[] = {
-    {"POST", "/v1/systemone", decide_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE},
-    {"POST", "/v1/systemone/batch", decide_handle, ACCESS_MODELS, DIALECT_BATCH},
-    {"POST", "/v1/decisions", decide_handle, ACCESS_MODELS, DIALECT_DECISIONS},
-    {"POST", "/api/v1/systemone", decide_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE},
-    {"POST", "/api/alpha/decisions", decide_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE},
-    {"GET", "/v1/models", models_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE},
-    {"GET", "/v1/systemone/models", models_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE},
-    {"GET", "/metrics", metrics_handle, ACCESS_KEY, DIALECT_SYSTEM_ONE},
-    {"GET", "/health", health_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
-    {"GET", "/health/live", liveness_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
-    {"GET", "/openapi.json", openapi_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
-    {"GET", "/", page_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
-    {"GET", "/playground.css", style_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
-    {"GET", "/playground.js", script_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE},
+    {"POST", "/v1/systemone", decide_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE, NULL},
+    {"POST", "/v1/systemone/batch", decide_handle, ACCESS_MODELS, DIALECT_BATCH, NULL},
+    {"POST", "/v1/decisions", decide_handle, ACCESS_MODELS, DIALECT_DECISIONS, NULL},
+    {"POST", "/api/v1/systemone", decide_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE, NULL},
+    {"POST", "/api/alpha/decisions", decide_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE, NULL},
+    {"GET", "/v1/models", models_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE, NULL},
+    {"GET", "/v1/systemone/models", models_handle, ACCESS_MODELS, DIALECT_SYSTEM_ONE, NULL},
+    {"GET", "/metrics", metrics_handle, ACCESS_KEY, DIALECT_SYSTEM_ONE, NULL},
+    {"GET", "/health", health_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE, NULL},
+    {"GET", "/health/live", liveness_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE, NULL},
+    {"GET", "/openapi.json", openapi_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE, NULL},
+    {"GET", "/", page_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE, NULL},
+    {"GET", "/playground.css", style_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE, NULL},
+    SCRIPT("/playground.js", embedded_script),
+    SCRIPT("/playground/answers.js", embedded_answers),
+    SCRIPT("/playground/backend.js", embedded_backend),
+    SCRIPT("/playground/editor.js", embedded_editor),
+    SCRIPT("/playground/examples.js", embedded_examples),
+    SCRIPT("/playground/media.js", embedded_media),
+    SCRIPT("/playground/page.js", embedded_page),
+    SCRIPT("/playground/request.js", embedded_request),
 };
 
 _Static_assert(COUNT_OF(routes) < MAX_ENDPOINTS, "metrics need room for every route, and for unknown paths");

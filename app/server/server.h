@@ -58,6 +58,7 @@ typedef struct {
     void (*handle)(Call *call);
     Access access;
     Dialect dialect;
+    const Text *script; /* of the playground, or NULL */
 } Route;
 
 typedef enum { CODING_NONE, CODING_GZIP, CODING_ZSTD, CODING_UNSUPPORTED } Coding;

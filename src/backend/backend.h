@@ -144,9 +144,11 @@ struct Backend {
     void (*close)(Backend *backend);
     bool has_published_integers;
 
-    /* A device's alone. It has one precision, set when it opens. Its steps can fail: they then return PASS_FAILED. */
-    Precision precision;
+    /* Why the latest step returned PASS_FAILED. Only a device can fail, or reading weights that are not mapped. */
     Error failure;
+
+    /* A device's alone. It has one precision, set when it opens. */
+    Precision precision;
     void (*shorten)(Backend *backend, size_t layers, size_t tower_layers); /* later passes end after that many */
 
     /* The rest is the CPU's alone. */

@@ -103,7 +103,11 @@ bool derived_store(Derived *derived, const char *kind, Digest key, Pool *pool, E
     Path folder;
     Path path;
     if (!entry_locate(kind, key, &folder, &path, error) || !folder_create(folder.text, error) ||
-        !file_replace(path.text, entry, error) || !file_map(path.text, &derived->file, error))
+        !file_replace(path.text, entry, error))
+        return false;
+    if (!FILES_ARE_MAPPED)
+        return true;
+    if (!file_map(path.text, &derived->file, error))
         return false;
     if (derived->file.size != entry.length) {
         file_unmap(&derived->file);

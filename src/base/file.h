@@ -29,7 +29,7 @@ typedef struct {
 } FileStamp;
 
 typedef struct {
-    const char *data; /* never NULL while mapped, even for an empty file */
+    const char *data; /* not NULL, even for an empty file; but see file_map_lazily() */
     size_t size;
     int descriptor;
     FileStamp stamp;
@@ -37,6 +37,14 @@ typedef struct {
 
 /* Maps a regular file for reading. */
 bool file_map(const char *path, MappedFile *file, Error *error);
+
+/* WebAssembly cannot map a file. There file_map() reads all of it, and file_map_lazily() none: `data` is then NULL. */
+#ifdef __EMSCRIPTEN__
+#define FILES_ARE_MAPPED false
+#else
+#define FILES_ARE_MAPPED true
+#endif
+bool file_map_lazily(const char *path, MappedFile *file, Error *error);
 
 /* Copies bytes without touching the mapping, so that they do not count as the process's memory. */
 bool file_read_at(const MappedFile *file, uint64_t offset, void *bytes, size_t length, Error *error);

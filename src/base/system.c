@@ -154,19 +154,50 @@ size_t region_size(size_t bytes)
     return round_up(size_max(bytes, 1), bytes >= HUGE_PAGE ? HUGE_PAGE : PAGE);
 }
 
+#ifdef __EMSCRIPTEN__
+
+static void *pages_take(size_t size)
+{
+    void *data = aligned_alloc(64, size);
+    return data ? memset(data, 0, size) : NULL;
+}
+
+static void pages_give_back(void *data, size_t size)
+{
+    (void)size;
+    free(data);
+}
+
+#else
+
+static void *pages_take(size_t size)
+{
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED)
+        return NULL;
+#ifdef MADV_HUGEPAGE
+    (void)madvise(data, size, MADV_HUGEPAGE);
+#endif
+    return data;
+}
+
+static void pages_give_back(void *data, size_t size)
+{
+    munmap(data, size);
+}
+
+#endif
+
 bool region_allocate(Region *region, size_t bytes, const char *purpose, Error *error)
 {
     *region = (Region){0};
     if (!memory_require(bytes, purpose, error))
         return false;
     size_t size = region_size(bytes);
-    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED)
+    void *data = size >= bytes ? pages_take(size) : NULL;
+    if (!data)
         return fail(error, DECISOR_ERROR_MEMORY, "too little memory to %s: it needs %s", purpose,
                     bytes_text(bytes).text);
-#ifdef MADV_HUGEPAGE
-    (void)madvise(data, size, MADV_HUGEPAGE);
-#endif
     *region = (Region){data, size};
     return true;
 }
@@ -174,6 +205,6 @@ bool region_allocate(Region *region, size_t bytes, const char *purpose, Error *e
 void region_free(Region *region)
 {
     if (region->data)
-        munmap(region->data, region->size);
+        pages_give_back(region->data, region->size);
     *region = (Region){0};
 }

@@ -242,21 +242,34 @@ static bool arrivals_take(Scheduler *scheduler)
     return is_stopping;
 }
 
+/* Returns true after the last. */
+static bool turn_take(Scheduler *scheduler)
+{
+    bool is_stopping = arrivals_take(scheduler);
+    for (Job *job = scheduler->jobs, *next = NULL; job; job = next) {
+        next = job->next;
+        if (job_review(scheduler, job, is_stopping))
+            job_finish(scheduler, job);
+    }
+    for (size_t lane = 0; lane < LANE_COUNT; lane++)
+        lane_start(scheduler, lane);
+    lanes_step(scheduler);
+    return is_stopping;
+}
+
 static void *scheduler_loop(void *context)
 {
-    Scheduler *scheduler = context;
-    for (bool is_stopping = false; !is_stopping;) {
-        is_stopping = arrivals_take(scheduler);
-        for (Job *job = scheduler->jobs, *next = NULL; job; job = next) {
-            next = job->next;
-            if (job_review(scheduler, job, is_stopping))
-                job_finish(scheduler, job);
-        }
-        for (size_t lane = 0; lane < LANE_COUNT; lane++)
-            lane_start(scheduler, lane);
-        lanes_step(scheduler);
+    while (!turn_take(context)) {
     }
     return NULL;
+}
+
+bool scheduler_work(Scheduler *scheduler)
+{
+    bool has_work = scheduler->jobs || scheduler->arrivals;
+    if (has_work)
+        turn_take(scheduler);
+    return has_work;
 }
 
 static void scheduler_free(Scheduler *scheduler)
@@ -297,7 +310,7 @@ Scheduler *scheduler_start(const Model *model, const decisor_options *options, E
             (Round){.model = model, .precision = model->precision, .caches = cache_bytes ? &scheduler->caches : NULL};
     pthread_mutex_init(&scheduler->lock, NULL);
     pthread_cond_init(&scheduler->wake, NULL);
-    if (thread_start(&scheduler->thread, scheduler_loop, scheduler, error))
+    if (!SCHEDULER_HAS_THREAD || thread_start(&scheduler->thread, scheduler_loop, scheduler, error))
         return scheduler;
     scheduler_free(scheduler);
     return NULL;
@@ -311,7 +324,10 @@ void scheduler_stop(Scheduler *scheduler)
     scheduler->is_stopping = true;
     pthread_cond_signal(&scheduler->wake);
     pthread_mutex_unlock(&scheduler->lock);
-    pthread_join(scheduler->thread, NULL);
+    if (SCHEDULER_HAS_THREAD)
+        pthread_join(scheduler->thread, NULL);
+    else
+        turn_take(scheduler);
     scheduler_free(scheduler);
 }
 

@@ -8,6 +8,15 @@ typedef struct Scheduler Scheduler;
 
 Scheduler *scheduler_start(const Model *model, const decisor_options *options, Error *error);
 
+/* In WebAssembly only the caller's thread can read the model's files, and there may be no other. So there the scheduler
+ * has none of its own, and works only in scheduler_work(): one step, or false when it has no job. */
+#ifdef __EMSCRIPTEN__
+#define SCHEDULER_HAS_THREAD false
+#else
+#define SCHEDULER_HAS_THREAD true
+#endif
+bool scheduler_work(Scheduler *scheduler);
+
 /* Cancels what is left, waits for the thread, and frees the scheduler. NULL is harmless. */
 void scheduler_stop(Scheduler *scheduler);
 

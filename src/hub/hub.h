@@ -15,6 +15,7 @@ typedef struct {
 } KnownModel;
 
 const KnownModel *hub_known_models(size_t *count);
+const KnownModel *hub_known_revision(const char *repository, const char *revision); /* or NULL */
 
 typedef struct {
     bool offline; /* never download; HF_HUB_OFFLINE has the same effect */

@@ -37,3 +37,11 @@ const KnownModel *hub_known_models(size_t *count)
     *count = COUNT_OF(known_models);
     return known_models;
 }
+
+const KnownModel *hub_known_revision(const char *repository, const char *revision)
+{
+    for (const KnownModel *model = known_models; model < known_models + COUNT_OF(known_models); model++)
+        if (strcmp(model->repository, repository) == 0 && strcmp(model->revision, revision) == 0)
+            return model;
+    return NULL;
+}

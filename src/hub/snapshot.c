@@ -198,13 +198,7 @@ const char *hub_commit(const HubSnapshot *snapshot)
 
 const KnownModel *hub_pin(const HubSnapshot *snapshot)
 {
-    size_t count = 0;
-    const KnownModel *models = hub_known_models(&count);
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(models[i].repository, snapshot->name.repository) == 0 &&
-            strcmp(models[i].revision, snapshot->commit.hex) == 0)
-            return &models[i];
-    return NULL;
+    return hub_known_revision(snapshot->name.repository, snapshot->commit.hex);
 }
 
 void hub_close(HubSnapshot *snapshot)

@@ -38,8 +38,10 @@ bool media_read(Media *media, bool is_video, Text bytes, MediaOptions options, A
 bool media_is_supported(bool is_video)
 {
     (void)is_video;
-#ifdef DECISOR_WITH_MEDIA
+#if defined(DECISOR_WITH_MEDIA)
     return true;
+#elif defined(__EMSCRIPTEN__)
+    return !is_video; /* the browser decodes images */
 #else
     return false;
 #endif

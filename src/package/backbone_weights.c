@@ -129,8 +129,7 @@ static const Tensor *view_make(Binder *binder, const Tensor *tensor, const float
     view->shape[0] = outputs;
     view->shape[1] = tensor->elements / tensor->shape[0];
     view->elements = outputs * view->shape[1];
-    view->data += first * row_bytes;
-    view->bytes = outputs * row_bytes;
+    tensor_place(view, tensor->file, tensor->offset + first * row_bytes, outputs * row_bytes);
     view->bias = bias + first;
     return view;
 }

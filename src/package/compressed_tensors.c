@@ -25,8 +25,11 @@ static bool shape_check(const Assembly *assembly, Text stem, size_t rows, size_t
     const Tensor *shape = part_find(assembly->stored, stem, ".weight_shape");
     int64_t wide[] = {(int64_t)rows, (int64_t)columns};
     int32_t narrow[] = {(int32_t)rows, (int32_t)columns};
-    return !shape || (shape->bytes == sizeof wide && memcmp(shape->data, wide, sizeof wide) == 0) ||
-           (shape->bytes == sizeof narrow && memcmp(shape->data, narrow, sizeof narrow) == 0) ||
+    const char *stated = shape ? tensor_bytes(shape, assembly->arena, assembly->error) : NULL;
+    if (!stated)
+        return !shape;
+    return (shape->bytes == sizeof wide && memcmp(stated, wide, sizeof wide) == 0) ||
+           (shape->bytes == sizeof narrow && memcmp(stated, narrow, sizeof narrow) == 0) ||
            fail(assembly->error, DECISOR_ERROR_MODEL, "%s: tensor %s differs from the [%zu, %zu] that are packed",
                 shape->file_name, shape->name, rows, columns);
 }
@@ -48,7 +51,8 @@ static bool int4_assemble(const Assembly *assembly, Text stem, const Tensor *lev
         if (!(zeros = part_require(stored, stem, ".weight_zero_point", "I32", divide_up(rows, NIBBLES_IN_WORD), groups,
                                    error)))
             return false;
-        coding.zeros = zeros->data;
+        if (!(coding.zeros = tensor_bytes(zeros, assembly->arena, error)))
+            return false;
         coding.zero_rows = NIBBLES_IN_WORD;
         coding.zero_stride = groups * NIBBLES_IN_WORD;
     } else if (zeros) {
@@ -74,8 +78,8 @@ static bool nvfp4_assemble(const Assembly *assembly, Text stem, const Tensor *le
     size_t columns = levels->shape[1] * 2;
     Coding coding = {.format = "compressed-tensors NVFP4", .kind = LEVELS_E2M1, .bits = 4, .group = NVFP4_GROUP};
     const Tensor *divisor = part_find(assembly->stored, stem, ".weight_global_scale");
-    if (divisor && divisor->type <= ELEMENT_F16 && divisor->elements == 1)
-        tensor_widen(divisor, 0, 1, &coding.divisor);
+    if (divisor && divisor->type <= ELEMENT_F16 && divisor->elements == 1 && !tensor_read(divisor, 0, 1, &coding.divisor, error))
+        return false;
     if (!isfinite(coding.divisor) || coding.divisor <= 0)
         return fail(error, DECISOR_ERROR_MODEL, "%s: tensor %.*s.weight_global_scale must be one positive number",
                     levels->file_name, (int)stem.length, stem.data);

@@ -48,7 +48,7 @@ static bool stamp_is_settled(FileStamp stamp)
 /* Hashing gigabytes at every start would take longer than answering, so digests are remembered by the file's stamp. */
 static bool file_hash(const PackageSource *source, PackageFile *file, Error *error)
 {
-    if (file->mapping.size < WORTH_REMEMBERING) {
+    if (file->mapping.data && file->mapping.size < WORTH_REMEMBERING) {
         file->digest = sha256_of(file->mapping.data, file->mapping.size);
         return true;
     }
@@ -100,7 +100,7 @@ static bool file_expect_blob_name(PackageFiles *files, PackageFile *file, const 
     return file_expect(&files->source, file, name + strlen(blobs), "the hub's", error);
 }
 
-static PackageFile *file_obtain(PackageFiles *files, const char *name, Error *error)
+static PackageFile *file_obtain(PackageFiles *files, const char *name, bool is_lazy, Error *error)
 {
     Path shown;
     if (!path_format(&shown, error, "%s%s", files->label, name))
@@ -115,7 +115,7 @@ static PackageFile *file_obtain(PackageFiles *files, const char *name, Error *er
         (void)fail_memory(error);
         return NULL;
     }
-    if (!file_locate(files, name, true, &path, error) || !file_map(path.text, &file->mapping, error))
+    if (!file_locate(files, name, true, &path, error) || !(is_lazy ? file_map_lazily : file_map)(path.text, &file->mapping, error))
         return NULL;
     *link = file;
     bool ok =
@@ -126,7 +126,12 @@ static PackageFile *file_obtain(PackageFiles *files, const char *name, Error *er
 
 const PackageFile *files_open(PackageFiles *files, const char *name, Error *error)
 {
-    return file_obtain(files, name, error);
+    return file_obtain(files, name, false, error);
+}
+
+const PackageFile *files_open_weights(PackageFiles *files, const char *name, Error *error)
+{
+    return file_obtain(files, name, true, error);
 }
 
 const Json *file_parse(const PackageFile *file, Arena *arena, Error *error)
@@ -150,7 +155,7 @@ const Json *files_read_json(PackageFiles *files, const char *name, Error *error)
 
 bool files_expect(PackageFiles *files, const char *name, const char *sha256, const char *authority, Error *error)
 {
-    PackageFile *file = file_obtain(files, name, error);
+    PackageFile *file = file_obtain(files, name, false, error);
     return file && file_expect(&files->source, file, sha256, authority, error);
 }
 

@@ -47,6 +47,9 @@ bool files_probe(PackageFiles *files, const char *name, bool *present, Error *er
 
 const PackageFile *files_open(PackageFiles *files, const char *name, Error *error);
 
+/* The same for a file that is only read through tensors. */
+const PackageFile *files_open_weights(PackageFiles *files, const char *name, Error *error);
+
 /* The file's content, which must be a JSON object, parsed into `arena`. */
 const Json *file_parse(const PackageFile *file, Arena *arena, Error *error);
 const Json *files_read_json(PackageFiles *files, const char *name, Error *error);

@@ -122,15 +122,28 @@ bool onnx_weights_fetch(Package *package, Error *error)
     return true;
 }
 
+/* Small constants, such as RoPE's frequencies, are kept at hand. */
+static bool constant_find(Package *package, OnnxConstant *constant, Error *error)
+{
+    enum { SMALL_BYTES = 1024 };
+    Path name;
+    Tensor *tensor = &constant->tensor;
+    const PackageFile *file = NULL;
+    if (!data_name_make(constant, &name, error) || !(file = files_open_weights(&package->files, name.text, error)) ||
+        !onnx_constant_place(constant, &file->mapping, file->name, error))
+        return false;
+    if (tensor->bytes > SMALL_BYTES)
+        return true;
+    tensor->data = tensor_bytes(tensor, &package->arena, error);
+    tensor->file = NULL;
+    return tensor->data != NULL;
+}
+
 bool onnx_weights_load(Package *package, Error *error)
 {
     const OnnxGraph *graph = &package->onnx->graph;
     for (OnnxConstant *constant = graph->constants; constant < graph->constants + graph->constant_count; constant++) {
-        Path name;
-        const PackageFile *file = NULL;
-        if (constant->location &&
-            (!data_name_make(constant, &name, error) || !(file = files_open(&package->files, name.text, error)) ||
-             !onnx_constant_place(constant, &file->mapping, file->name, error)))
+        if (constant->location && !constant_find(package, constant, error))
             return false;
     }
     onnx_constants_apply(graph, &package->backbone);

@@ -213,9 +213,7 @@ bool onnx_constant_place(OnnxConstant *constant, const MappedFile *file, const c
         return fail(error, DECISOR_ERROR_MODEL,
                     "%s: tensor %s ends at byte %s, out of range of the file's %s; the file is cut short or damaged",
                     file_name, tensor->name, count_text(constant->offset + length).text, count_text(file->size).text);
-    tensor->data = file->data + constant->offset;
-    tensor->bytes = (size_t)length;
-    tensor->file = file;
+    tensor_place(tensor, file, (size_t)constant->offset, (size_t)length);
     tensor->file_name = file_name;
     return true;
 }

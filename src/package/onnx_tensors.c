@@ -80,7 +80,8 @@ static bool quantized_make(const OnnxGraph *graph, const OnnxWeight *weight, Ten
     coding.kind = levels->data_type == ONNX_INT4 ? LEVELS_SIGNED : LEVELS_UNSIGNED;
     coding.scales = &scales->tensor;
     coding.zero = is_in_bytes ? coding.zero : 0;
-    coding.zeros = zeros ? zeros->tensor.data : NULL;
+    if (zeros && !(coding.zeros = tensor_bytes(&zeros->tensor, arena, error)))
+        return false;
     coding.zero_stride = is_in_bytes ? round_up(groups, 8 / coding.bits) : groups;
     Text stem;
     name_ends_with(weight->name, ".weight", &stem);
@@ -100,6 +101,8 @@ static bool matrix_transpose(Tensor *matrix, Arena *arena, Error *error)
     char *turned = arena_array(arena, char, matrix->bytes);
     if (!turned)
         return fail_memory(error);
+    if (!tensor_load(matrix, error))
+        return false;
     for (size_t column = 0; column < columns; column++)
         for (size_t row = 0; row < rows; row++)
             memcpy(turned + (row * columns + column) * width, matrix->data + (column * rows + row) * width, width);
@@ -169,7 +172,7 @@ static float epsilon_find(const OnnxGraph *graph)
 /* RoPE's frequencies are the powers 0, -1/pairs, -2/pairs, ... of its base. Zero when the tensor is anything else. */
 static double base_of(const Tensor *tensor, size_t pairs)
 {
-    if (pairs < 2 || tensor->elements != pairs || tensor->type != ELEMENT_F32 || !is_whole_floats(tensor))
+    if (pairs < 2 || tensor->elements != pairs || tensor->type != ELEMENT_F32 || !is_whole_floats(tensor) || !tensor->data)
         return 0;
     double base = pow(value_at(tensor, pairs - 1), (double)pairs / (1 - (double)pairs));
     bool fits = base > 2 && base < 1e30;

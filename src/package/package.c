@@ -100,7 +100,7 @@ static bool weights_fetch(PackageFiles *files, const char *name, TensorSet *set,
 
 static bool weights_read(PackageFiles *files, const char *name, TensorSet *set, Error *error)
 {
-    const PackageFile *file = files_open(files, name, error);
+    const PackageFile *file = files_open_weights(files, name, error);
     return file && safetensors_read(files->arena, &file->mapping, file->name, set, error);
 }
 

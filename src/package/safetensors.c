@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "package/tensor.h"
 
-enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 256 << 20 };
+enum { LENGTH_BYTES = 8, POINTER_BYTES = 1024, MAX_HEADER_BYTES = 256 << 20 };
 
 static bool shape_read(const Json *shape, Tensor *tensor)
 {
@@ -31,7 +31,7 @@ static size_t stored_element_bytes(const Tensor *tensor)
     return strcmp(tensor->type_name, "U8") == 0 ? 1 : element_bytes(tensor->type);
 }
 
-static bool entry_read(const Json *entry, Text data, Tensor *tensor, Error *error)
+static bool entry_read(const Json *entry, size_t start, Tensor *tensor, Error *error)
 {
     static const char *const type_names[] = {
         [ELEMENT_F32] = "F32", [ELEMENT_BF16] = "BF16", [ELEMENT_F16] = "F16", [ELEMENT_E4M3] = "F8_E4M3"};
@@ -48,13 +48,13 @@ static bool entry_read(const Json *entry, Text data, Tensor *tensor, Error *erro
     if (!json_is(offsets, JSON_ARRAY) || offsets->count != 2 || !json_to_uint64(&offsets->items[0], &begin) ||
         !json_to_uint64(&offsets->items[1], &end) || begin > end)
         return fail(error, DECISOR_ERROR_MODEL, "its data_offsets are malformed");
-    if (end > data.length)
+    size_t length = tensor->file->size - start;
+    if (end > length)
         return fail(error, DECISOR_ERROR_MODEL,
                     "its data_offsets end at byte %s, out of range of the %s bytes of data; the file is cut short or "
                     "damaged",
-                    count_text(end).text, count_text(data.length).text);
-    tensor->data = data.data + begin;
-    tensor->bytes = (size_t)(end - begin);
+                    count_text(end).text, count_text(length).text);
+    tensor_place(tensor, tensor->file, start + (size_t)begin, (size_t)(end - begin));
     size_t width = stored_element_bytes(tensor);
     if (width > 0 && tensor->bytes != tensor->elements * width)
         return fail(error, DECISOR_ERROR_MODEL, "its data_offsets span %s bytes, which does not fit its shape",
@@ -66,26 +66,38 @@ static int offset_order(const void *left, const void *right)
 {
     const Tensor *first = left;
     const Tensor *second = right;
-    if (first->data != second->data)
-        return first->data < second->data ? -1 : 1;
+    if (first->offset != second->offset)
+        return first->offset < second->offset ? -1 : 1;
     return (first->bytes > second->bytes) - (first->bytes < second->bytes);
 }
 
-static const Json *header_read(Arena *arena, const MappedFile *file, Text *data, Error *error)
+static const char *head_read(Arena *arena, const MappedFile *file, size_t bytes, Error *error)
 {
+    Tensor head = {.name = "names", .file_name = "header"};
+    tensor_place(&head, file, 0, bytes);
+    return tensor_bytes(&head, arena, error);
+}
+
+/* `start` is that of the data. */
+static const Json *header_read(Arena *arena, const MappedFile *file, size_t *start, Error *error)
+{
+    const char *head = head_read(arena, file, size_min(file->size, POINTER_BYTES), error);
     uint64_t length = UINT64_MAX;
+    if (!head)
+        return NULL;
     if (file->size >= LENGTH_BYTES)
-        memcpy(&length, file->data, LENGTH_BYTES);
+        memcpy(&length, head, LENGTH_BYTES);
     if (length > MAX_HEADER_BYTES || length > file->size - LENGTH_BYTES) {
-        bool is_pointer = file->size < 1024 && text_contains((Text){file->data, file->size}, "git-lfs");
+        bool is_pointer = file->size < POINTER_BYTES && text_contains((Text){head, file->size}, "git-lfs");
         error_set(error, DECISOR_ERROR_MODEL, "%s",
                   is_pointer ? "this is a Git LFS pointer, not the weights; run `git lfs pull`"
                              : "the header's length is out of range; the file is cut short, or is not safetensors");
         return NULL;
     }
-    Text text = {file->data + LENGTH_BYTES, (size_t)length};
-    *data = (Text){text.data + text.length, file->size - LENGTH_BYTES - text.length};
-    const Json *header = json_parse(arena, text, DECISOR_ERROR_MODEL, error);
+    *start = LENGTH_BYTES + (size_t)length;
+    if (!(head = head_read(arena, file, *start, error)))
+        return NULL;
+    const Json *header = json_parse(arena, (Text){head + LENGTH_BYTES, (size_t)length}, DECISOR_ERROR_MODEL, error);
     if (json_is(header, JSON_OBJECT))
         return header;
     if (header)
@@ -96,8 +108,8 @@ static const Json *header_read(Arena *arena, const MappedFile *file, Text *data,
 
 static bool tensors_add(Arena *arena, const MappedFile *file, const char *file_name, TensorSet *set, Error *error)
 {
-    Text data;
-    const Json *header = header_read(arena, file, &data, error);
+    size_t start = 0;
+    const Json *header = header_read(arena, file, &start, error);
     if (!header)
         return false;
     Tensor *tensors = arena_array(arena, Tensor, set->count + header->count);
@@ -108,12 +120,12 @@ static bool tensors_add(Arena *arena, const MappedFile *file, const char *file_n
         if (text_is(member->key, "__metadata__"))
             continue;
         tensors[count] = (Tensor){.name = member->key.data, .file_name = file_name, .file = file};
-        if (!entry_read(&member->value, data, &tensors[count++], error))
+        if (!entry_read(&member->value, start, &tensors[count++], error))
             return fail_within(error, "tensor %s", member->key.data);
     }
     qsort(tensors, count, sizeof *tensors, offset_order);
     for (size_t i = 1; i < count; i++)
-        if (tensors[i].data < tensors[i - 1].data + tensors[i - 1].bytes)
+        if (tensors[i].offset < tensors[i - 1].offset + tensors[i - 1].bytes)
             return fail(error, DECISOR_ERROR_MODEL, "the data_offsets of tensors %s and %s overlap",
                         tensors[i - 1].name, tensors[i].name);
 

@@ -135,12 +135,55 @@ void tensor_widen(const Tensor *tensor, size_t first, size_t count, float *value
     }
 }
 
+static bool is_read_on_demand(const Tensor *tensor)
+{
+    return tensor->file && !tensor->file->data;
+}
+
+static bool bytes_read(const Tensor *tensor, char *bytes, Error *error)
+{
+    if (!bytes)
+        return fail(error, DECISOR_ERROR_MEMORY, "too little memory to read tensor %s", tensor->name);
+    return file_read_at(tensor->file, tensor->offset, bytes, tensor->bytes, error) ||
+           fail_within(error, "%s", tensor->file_name);
+}
+
+const char *tensor_bytes(const Tensor *tensor, Arena *arena, Error *error)
+{
+    if (!is_read_on_demand(tensor))
+        return tensor->data ? tensor->data : "";
+    char *bytes = arena_array(arena, char, tensor->bytes);
+    return bytes_read(tensor, bytes, error) ? bytes : NULL;
+}
+
+/* Whether its bytes are at hand is no part of a tensor's value, so this and tensor_release() take it as constant. */
+bool tensor_load(const Tensor *tensor, Error *error)
+{
+    if (!tensor)
+        return true;
+    if (is_read_on_demand(tensor) && !tensor->data) {
+        char *bytes = malloc(tensor->bytes);
+        if (!bytes_read(tensor, bytes, error)) {
+            free(bytes);
+            return false;
+        }
+        ((Tensor *)tensor)->data = bytes;
+    }
+    return (!tensor->coding ||
+            (tensor_load(tensor->coding->scales, error) && tensor_load(tensor->coding->offsets, error))) &&
+           (!tensor->adapter || (tensor_load(tensor->adapter->down, error) && tensor_load(tensor->adapter->up, error)));
+}
+
 void tensor_release(const Tensor *tensor)
 {
     if (!tensor)
         return;
-    if (tensor->file)
+    if (is_read_on_demand(tensor)) {
+        free((void *)tensor->data);
+        ((Tensor *)tensor)->data = NULL;
+    } else if (tensor->file) {
         file_release(tensor->file, tensor->data, tensor->bytes);
+    }
     if (tensor->coding) {
         tensor_release(tensor->coding->scales);
         tensor_release(tensor->coding->offsets);
@@ -154,6 +197,8 @@ void tensor_release(const Tensor *tensor)
 bool tensor_read(const Tensor *tensor, size_t first, size_t count, float *values, Error *error)
 {
     if (tensor->coding || !tensor->file) {
+        if (!tensor_load(tensor, error))
+            return false;
         tensor_widen(tensor, first, count, values);
         return true;
     }
@@ -161,10 +206,9 @@ bool tensor_read(const Tensor *tensor, size_t first, size_t count, float *values
     size_t width = element_bytes(tensor->type);
     if (width == 0)
         return fail(error, DECISOR_ERROR_MODEL, "%s: tensor %s does not hold floats", tensor->file_name, tensor->name);
-    uint64_t start = (uint64_t)(tensor->data - tensor->file->data);
     for (size_t done = 0; done < count;) {
         size_t part = size_min(count - done, sizeof chunk / width);
-        if (!file_read_at(tensor->file, start + (first + done) * width, chunk, part * width, error))
+        if (!file_read_at(tensor->file, tensor->offset + (first + done) * width, chunk, part * width, error))
             return fail_within(error, "%s", tensor->file_name);
         elements_widen(tensor->type, chunk, part, values + done);
         done += part;

@@ -17,8 +17,9 @@ typedef struct Tensor {
     size_t rank;
     size_t shape[TENSOR_MAX_RANK];
     size_t elements;
-    const char *data;
+    const char *data; /* in a file that is not mapped, NULL until tensor_load() */
     size_t bytes;
+    size_t offset;          /* in such a file */
     const MappedFile *file; /* NULL when the data is a copy in memory */
     const float *bias;      /* of a matrix that has one; else NULL */
 
@@ -63,7 +64,22 @@ void tensor_widen(const Tensor *tensor, size_t first, size_t count, float *value
 /* The same, without making the mapping resident: for scattered rows of a large table. */
 bool tensor_read(const Tensor *tensor, size_t first, size_t count, float *values, Error *error);
 
-/* Gives back the memory that reading the tensor has made resident. */
+/* Must come before tensor_widen(), or any use of `data`. It does nothing where the file is mapped. */
+bool tensor_load(const Tensor *tensor, Error *error);
+
+/* The tensor's own bytes, for good: where they are mapped, else a copy in `arena`. */
+const char *tensor_bytes(const Tensor *tensor, Arena *arena, Error *error);
+
+/* Makes it `bytes` bytes of the file, from `offset` on. */
+static inline void tensor_place(Tensor *tensor, const MappedFile *file, size_t offset, size_t bytes)
+{
+    tensor->file = file;
+    tensor->offset = offset;
+    tensor->bytes = bytes;
+    tensor->data = file->data ? file->data + offset : NULL;
+}
+
+/* Gives back the memory that loading or reading the tensor has taken. */
 void tensor_release(const Tensor *tensor);
 
 /* All of a small tensor, widened into `arena`. */

@@ -181,17 +181,17 @@ TEST(opening_and_asking)
 
 TEST(the_first_run_which_packs)
 {
-    sweep(ATTENTION_MODEL, true, 7, "");
+    sweep(ATTENTION_MODEL, true, 1, "");
 }
 
 TEST(a_stock_model)
 {
-    sweep("models/stock-llama", false, 13, "");
+    sweep("models/stock-llama", false, 1, "");
 }
 
 TEST(decision3_with_an_image)
 {
-    sweep(NONCAUSAL_MODEL, false, 5, media_is_supported(false) ? IMAGES(RED_IMAGE) : "");
+    sweep(NONCAUSAL_MODEL, false, 1, media_is_supported(false) ? IMAGES(RED_IMAGE) : "");
 }
 
 TEST(converted_models)

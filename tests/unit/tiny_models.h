@@ -79,7 +79,9 @@ static inline void skip_unless_cpu_runs(const char *isa)
     {                                           \
 #test " on " isa, test, NULL, NULL, isa \
     }
-#ifdef __aarch64__
+#if defined(__wasm__)
+#define ISA_TESTS(test) ISA_TEST(test, "simd128")
+#elif defined(__aarch64__)
 #define ISA_TESTS(test) \
     ISA_TEST(test, "scalar"), ISA_TEST(test, "neon"), ISA_TEST(test, "dotprod"), ISA_TEST(test, "i8mm")
 #else

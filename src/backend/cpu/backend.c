@@ -126,7 +126,12 @@ static bool cpu_init(Cpu *cpu, const char *isa, Error *error)
     if (!region_allocate(&cpu->scratch, scratch_lay_out(cpu), "run this model", error))
         return false;
     scratch_lay_out(cpu);
-    return !backbone->tower || (cpu->tower = (Cpu *)cpu_backend_open(backbone->tower, isa, cpu->pool, error));
+    if (!backbone->tower)
+        return true;
+    cpu->tower = (Cpu *)cpu_backend_open(backbone->tower, isa, cpu->pool, error);
+    if (cpu->tower)
+        cpu->tower->failure = cpu->failure;
+    return cpu->tower != NULL;
 }
 
 static void cpu_close(Backend *backend)
@@ -160,6 +165,7 @@ Backend *cpu_backend_open(const Backbone *backbone, const char *isa, Pool *pool,
                                .close = cpu_close};
     cpu->backbone = backbone;
     cpu->pool = pool;
+    cpu->failure = &cpu->interface.failure;
     if (cpu_init(cpu, isa, error))
         return &cpu->interface;
     cpu_close(&cpu->interface);

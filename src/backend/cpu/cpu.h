@@ -80,7 +80,7 @@ typedef struct {
     Form form;
     Packed packed;
     Statistics statistics;  /* while packing */
-    Rows merged[MAX_PARTS]; /* of parts with an adapter, after projection_merge() */
+    Rows merged[MAX_PARTS]; /* of parts with an adapter, after projection_load() */
 } Projection;
 
 static inline size_t projection_groups(const Projection *projection)
@@ -153,6 +153,7 @@ typedef struct Cpu {
     Kernels kernels;
     Pool *pool;
     Arena arena;
+    Error *failure; /* the language model's interface's */
     Layer *layers;
     size_t widest;     /* of the projections' padded inputs, and their adapters' ranks */
     size_t head_width; /* padded */
@@ -294,10 +295,10 @@ void cpu_pass_end(Pass *pass);
 size_t cpu_prefix_bytes(const Backend *backend, Precision precision, size_t length);
 char *prefix_of_layer(const Pass *pass, const Prefix *prefix);
 
-/* merge.c: projection_merge() must come before a projection's weights are read. */
+/* merge.c: projection_load() must come before a projection's weights are read. It may set the backend's failure. */
 size_t projection_rank(const Projection *projection);
 size_t merge_floats(const Projection *projection);
-void projection_merge(Cpu *cpu, Projection *projection);
+bool projection_load(Cpu *cpu, Projection *projection);
 
 /* pack_groups.c. outliers_choose() uses the statistics up. */
 Form form_choose(const Projection *projection, Precision precision);

@@ -63,7 +63,7 @@ static void columns_task(void *context, size_t item, size_t thread)
                         .outlet = {EDGE_ADD, job->merged.data + first, job->merged.stride}});
 }
 
-void projection_merge(Cpu *cpu, Projection *projection)
+static void projection_merge(Cpu *cpu, Projection *projection)
 {
     if (projection_rank(projection) == 0 || cpu->merged_projection == projection)
         return;
@@ -79,4 +79,13 @@ void projection_merge(Cpu *cpu, Projection *projection)
         pool_run(cpu->pool, matrix->shape[0], row_task, &job);
         pool_run(cpu->pool, divide_up(projection->inputs, PANEL), columns_task, &job);
     }
+}
+
+bool projection_load(Cpu *cpu, Projection *projection)
+{
+    for (size_t part = 0; part < MAX_PARTS; part++)
+        if (!tensor_load(projection->parts[part], cpu->failure))
+            return false;
+    projection_merge(cpu, projection);
+    return true;
 }

@@ -206,10 +206,13 @@ static void panel_pack_task(void *context, size_t panel, size_t thread)
         output_pack(job, output, workspace);
 }
 
-static void projection_pack(PackJob *job)
+static bool projection_pack(PackJob *job, Error *error)
 {
     Projection *projection = job->projection;
-    projection_merge(job->cpu, projection);
+    if (!projection_load(job->cpu, projection)) {
+        *error = *job->cpu->failure;
+        return false;
+    }
     centres_set(projection);
     if (!projection->form.group) {
         pool_run(job->cpu->pool, divide_up(projection->inputs, COLUMNS_PER_TASK), column_squares_task, job);
@@ -219,6 +222,7 @@ static void projection_pack(PackJob *job)
     }
     pool_run(job->cpu->pool, projection->panels, panel_pack_task, job);
     projection_release(projection);
+    return true;
 }
 
 /* Runs a plan with FP32 projections, and with q8's attention, whose form saved prefixes then have. */
@@ -228,12 +232,13 @@ static bool plan_run_exactly(Cpu *cpu, const Plan *plan, bool gathers, Progress 
     Pass *pass = pass_begin_in_mode(cpu, plan, mode, NULL, error);
     if (!pass)
         return false;
-    for (double done = 0; done < 1;) {
-        done = cpu_pass_step(pass);
+    double done = 0;
+    while (done < 1 && (done = cpu_pass_step(pass)) != PASS_FAILED)
         progress_report(progress, "pack", "statistics", (uint64_t)(done * PROGRESS_STEPS), PROGRESS_STEPS);
-    }
     cpu_pass_end(pass);
-    return true;
+    if (done == PASS_FAILED)
+        *error = *cpu->failure;
+    return done == 1;
 }
 
 bool cpu_pack(Backend *backend, const Plan *samples, const Plan *lead, char *packed, Progress progress, Error *error)
@@ -255,10 +260,9 @@ bool cpu_pack(Backend *backend, const Plan *samples, const Plan *lead, char *pac
     for (size_t i = 0; i < count; i++) {
         job.cpu = i < layers_projections(cpu) ? cpu : cpu->tower;
         job.projection = projection_at(cpu, i);
-        if (ok) {
-            projection_pack(&job);
+        ok = ok && projection_pack(&job, error);
+        if (ok)
             progress_report(progress, "pack", "weights", i + 1, count);
-        }
         job.projection->statistics = (Statistics){0};
     }
     arena_free(&arena);

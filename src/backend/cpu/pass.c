@@ -180,7 +180,7 @@ bool layers_step(Pass *pass)
     return pass->at.layer == cpu->backbone->layer_count;
 }
 
-double cpu_pass_step(Pass *pass)
+static double step_take(Pass *pass)
 {
     double tower_share = pass->whole_plan->picture_count > 0 ? 0.25 : 0;
     if (pass->tower) {
@@ -197,4 +197,11 @@ double cpu_pass_step(Pass *pass)
     size_t tokens = pass->at.sweep == SWEEP_KEYS ? pass->at.stretch_first : pass->at.token;
     double layers = (double)pass->at.layer + (double)tokens / (double)pass->plan->token_count;
     return tower_share + (1 - tower_share) * layers / (double)pass->cpu->backbone->layer_count;
+}
+
+double cpu_pass_step(Pass *pass)
+{
+    pass->cpu->failure->status = DECISOR_OK;
+    double done = step_take(pass);
+    return pass->cpu->failure->status == DECISOR_OK ? done : PASS_FAILED;
 }

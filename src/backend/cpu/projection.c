@@ -241,7 +241,8 @@ void project_panels(const Pass *pass, Projection *projection, Batch batch, Rows 
         statistics_add(projection, batch, job.input);
     if (pass->mode.tap)
         tap_show(pass, &job);
-    projection_merge(pass->cpu, projection);
+    if (!projection_load(pass->cpu, projection))
+        return;
     products_run(&job, 2, float_product_task); /* fewer, since each item widens its weights */
     if (pass->mode.is_frugal)
         projection_release(projection);

@@ -19,6 +19,8 @@ static const struct {
     {"neon", "scalar", NULL, kernels_fill_neon},
     {"dotprod", "neon", cpu_has_dotprod, kernels_fill_dotprod},
     {"i8mm", "dotprod", cpu_has_i8mm, kernels_fill_i8mm},
+#elif defined(__wasm_simd128__)
+    {"simd128", "scalar", NULL, kernels_fill_simd128},
 #endif
 };
 

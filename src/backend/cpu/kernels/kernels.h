@@ -213,6 +213,7 @@ void kernels_fill_amx(Kernels *kernels);
 void kernels_fill_neon(Kernels *kernels);
 void kernels_fill_dotprod(Kernels *kernels);
 void kernels_fill_i8mm(Kernels *kernels);
+void kernels_fill_simd128(Kernels *kernels);
 
 /* Squares that overflow would give a factor of zero, and so an answer that looks fine. */
 static inline float norm_factor(float sum_squares, size_t width, float epsilon)

@@ -1,0 +1,77 @@
+// On the static page this takes the place of playground/backend.js: the model runs in the tab.
+
+import { load } from "./js/index.js";
+import { find, input, page, part, showError } from "./page.js";
+
+const form = part(document, "#load-form");
+const name = input(form, "#model-name");
+const button = find(form, "button", HTMLButtonElement);
+const bar = find(form, "progress", HTMLProgressElement);
+const note = part(form, "#load-note");
+
+/** @type {import("./js/index.js").Model | null} */
+let model = null;
+
+/** @param {import("./js/index.js").Progress} progress */
+function showProgress({ stage, item, done, total }) {
+  const megabytes = `${(done / 1e6).toFixed(0)}${total ? ` of ${(total / 1e6).toFixed(0)}` : ""} MB`;
+  const doing = stage === "download" ? "Downloading" : "Verifying";
+  note.textContent = stage === "pack" ? `Packing, this once: ${item}` : `${doing} ${item}: ${megabytes}`;
+  if (total) bar.value = done / total;
+  else bar.removeAttribute("value");
+}
+
+/** @param {() => Promise<void>} connect */
+async function loadNamed(connect) {
+  if (model) model.close();
+  model = null;
+  page.model.replaceChildren();
+  page.model.disabled = button.disabled = true;
+  page.error.textContent = "";
+  note.textContent = "Loading…";
+  bar.hidden = false;
+  bar.removeAttribute("value");
+  try {
+    model = await load(name.value.trim(), { onProgress: showProgress });
+    const { precision, threads, warning } = model.describe();
+    note.textContent = `Ready, at ${precision} on ${threads} thread${threads === 1 ? "" : "s"}. ${warning || ""}`;
+    await connect();
+  } catch (error) {
+    note.textContent = "";
+    showError(error);
+  }
+  bar.hidden = true;
+  button.disabled = false;
+}
+
+function loaded() {
+  if (!model) throw new Error(button.disabled ? "The model is still loading." : "Load a model first.");
+  return model;
+}
+
+/** @type {import("./types").Backend} */
+export const backend = {
+  askUrl: "http://127.0.0.1:8899/v1/systemone",
+
+  start(connect) {
+    form.hidden = false;
+    name.value = new URLSearchParams(location.search).get("model") || name.value;
+    form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      loadNamed(connect);
+    });
+  },
+
+  async listModels() {
+    const { name: id, modalities, calibrated } = loaded().describe();
+    return [{ id, modalities, x_calibrated: calibrated }];
+  },
+
+  async ask(write, files, signal) {
+    const images = files.filter(({ field }) => field === "images").map(({ data }) => data);
+    const body = write(files.filter(({ field }) => field !== "images"));
+    const start = performance.now();
+    const decision = await loaded().systemOne(body, { images, signal });
+    return { decision, timings: [["in this tab", performance.now() - start]] };
+  },
+};

@@ -1,0 +1,117 @@
+// Decisor in the browser and in Node. index.d.ts is the contract; each model lives in a worker of its own.
+
+import { DecisorError, failureOf } from "./src/errors.js";
+import { pixelsOf } from "./src/images.js";
+import { platform } from "./src/platform.js";
+import { settingsOf } from "./src/settings.js";
+
+export { DecisorError };
+
+/** @typedef {import("./index").AskOptions} AskOptions */
+/** @typedef {import("./src/messages").Order} Order */
+
+/** Calls to a worker, and their replies. Call 0 is the loading. */
+class Line {
+  /**
+   * @param {import("./src/messages").Platform} host
+   * @param {import("./index").LoadOptions["onProgress"]} onProgress
+   */
+  constructor(host, onProgress) {
+    /** @type {Map<number, {resolve: (json: string) => void, reject: (error: unknown) => void}>} */
+    this.pending = new Map();
+    this.nextCall = 0;
+    /** @type {DecisorError | null} */
+    this.ended = null;
+    this.worker = host.startWorker((reply) => {
+      if (reply.kind === "progress") {
+        if (onProgress) onProgress(reply.progress);
+      } else if (reply.kind === "crash") {
+        this.end(new DecisorError(reply.code, reply.message));
+      } else {
+        const call = this.pending.get(reply.call);
+        if (call && reply.kind === "result") call.resolve(reply.json);
+        if (call && reply.kind === "failure") call.reject(new DecisorError(reply.code, reply.message));
+      }
+    });
+  }
+
+  /** @param {DecisorError} reason */
+  end(reason) {
+    this.ended = new DecisorError("argument", `the model is closed (${reason.message})`);
+    this.worker.stop();
+    for (const { reject } of this.pending.values()) reject(reason);
+  }
+
+  /**
+   * @param {(call: number) => Order} orderFor
+   * @param {AbortSignal | undefined} signal
+   */
+  async call(orderFor, signal) {
+    if (this.ended) throw this.ended;
+    if (signal && signal.aborted) throw signal.reason;
+    const call = this.nextCall++;
+    const abort = () => {
+      this.worker.post({ kind: "cancel", call });
+      const waiting = this.pending.get(call);
+      if (waiting && signal) waiting.reject(signal.reason);
+    };
+    try {
+      return JSON.parse(await new Promise((resolve, reject) => {
+        this.pending.set(call, { resolve, reject });
+        if (signal) signal.addEventListener("abort", abort);
+        this.worker.keepAlive(true);
+        this.worker.post(orderFor(call));
+      }));
+    } finally {
+      if (signal) signal.removeEventListener("abort", abort);
+      this.pending.delete(call);
+      this.worker.keepAlive(this.pending.size > 0);
+    }
+  }
+}
+
+/**
+ * @param {Line} line
+ * @param {import("./index").Request | string} request
+ * @param {AskOptions} options
+ */
+async function systemOne(line, request, { images = [], signal }) {
+  const isObject = typeof request === "object" && request !== null;
+  const own = (isObject && request.images) || [];
+  if (!Array.isArray(own) || !Array.isArray(images)) throw new DecisorError("request", "images must be an array");
+  let json = "";
+  try {
+    json = isObject ? JSON.stringify({ ...request, images: undefined }) : String(request);
+  } catch (error) {
+    throw failureOf(error, "request", "the request cannot be written as JSON");
+  }
+  const pixels = await Promise.all([...own, ...images].map(pixelsOf));
+  return line.call((call) => ({ kind: "ask", call, json, images: pixels }), signal);
+}
+
+/** @type {typeof import("./index").load} */
+export async function load(model = "kai", options = {}) {
+  const host = await platform();
+  const settings = settingsOf(model, options, host);
+  const line = new Line(host, options.onProgress);
+  const close = () => line.end(new DecisorError("cancelled", "close() was called"));
+  try {
+    const description = await line.call(() => ({ kind: "load", settings }), options.signal);
+    return {
+      systemOne: (request, askOptions = {}) => systemOne(line, request, askOptions),
+      describe: () => structuredClone(description),
+      close,
+    };
+  } catch (error) {
+    close();
+    throw error;
+  }
+}
+
+export async function clearStorage() {
+  try {
+    await (await platform()).eraseDisk();
+  } catch (error) {
+    throw failureOf(error, "system", "the storage cannot be cleared; close every model first, in other tabs too");
+  }
+}

@@ -1,0 +1,96 @@
+/* What JavaScript calls. Settings come as JSON, and results go back through host_answer(). */
+#include <stdlib.h>
+
+#include "engine/scheduler.h"
+#include "host.h"
+
+DECISOR_API decisor_model *bridge_open(const char *settings, bool only_resolves);
+DECISOR_API double bridge_submit(decisor_model *model, int call, const char *json, const uint32_t *images, size_t count);
+DECISOR_API void bridge_cancel(decisor_model *model, double ticket);
+DECISOR_API bool bridge_work(decisor_model *model);
+
+static void progress_forward(void *context, const char *stage, const char *item, uint64_t done, uint64_t total)
+{
+    (void)context;
+    host_report(stage, item, (double)done, (double)total);
+}
+
+static double number_of(const Json *settings, const char *key)
+{
+    double number = 0;
+    json_to_double(json_get(settings, key), &number);
+    return number;
+}
+
+static decisor_options options_of(const Json *settings)
+{
+    uint32_t cache_mb = (uint32_t)number_of(settings, "cacheMb");
+    bool averages = json_is(json_get(settings, "averageOrders"), JSON_TRUE);
+    return (decisor_options){.size = sizeof(decisor_options),
+                             .precision = json_string(json_get(settings, "precision")),
+                             .confidence = json_string(json_get(settings, "confidence")),
+                             .threads = (uint32_t)number_of(settings, "threads"),
+                             .flags = (cache_mb ? 0U : DECISOR_NO_CACHE) | (averages ? DECISOR_AVERAGE_ORDERS : 0U),
+                             .progress = progress_forward,
+                             .cache_mb = cache_mb,
+                             .max_queue = 1 << 16,
+                             .max_pixels = (uint64_t)number_of(settings, "maxPixels")};
+}
+
+/* Answers call 0: with the model's description, or when it only resolves, with its folder. */
+decisor_model *bridge_open(const char *settings, bool only_resolves)
+{
+    Arena arena = {0};
+    Error error = {0};
+    char *text = NULL;
+    decisor_model *model = NULL;
+    const Json *parsed = json_parse(&arena, text_of(settings), DECISOR_ERROR_ARGUMENT, &error);
+    const char *name = json_string(json_get(parsed, "name"));
+    decisor_options options = options_of(parsed);
+    if (parsed && setenv("DECISOR_CACHE", "/derived", 1) != 0)
+        (void)fail_memory(&error);
+    else if (parsed && only_resolves)
+        decisor_resolve(name, &options, &text, &error);
+    else if (parsed && decisor_open(name, &options, &model, &error) == DECISOR_OK)
+        decisor_describe(model, &text, &error);
+    host_answer(0, error.status, text ? text : error.message);
+    decisor_free(text);
+    arena_free(&arena);
+    return model;
+}
+
+static void answer_forward(void *context, const char *response, const decisor_error *error)
+{
+    host_answer((int)(intptr_t)context, error ? error->status : DECISOR_OK, error ? error->message : response);
+}
+
+/* An image is three numbers: the address of its RGB pixels, its width and its height. Returns the ticket. */
+double bridge_submit(decisor_model *model, int call, const char *json, const uint32_t *images, size_t count)
+{
+    Error error;
+    uint64_t ticket = 0;
+    decisor_media *media = calloc(count + 1, sizeof *media);
+    for (size_t i = 0; media && i < count; i++, images += 3)
+        media[i] = (decisor_media){.size = sizeof *media,
+                                   .data = (const void *)(uintptr_t)images[0], // NOLINT(performance-no-int-to-ptr)
+                                   .bytes = (size_t)3 * images[1] * images[2],
+                                   .width = images[1],
+                                   .height = images[2]};
+    decisor_request request = {sizeof request, json, strlen(json), media, count};
+    void *context = (void *)(intptr_t)call; // NOLINT(performance-no-int-to-ptr)
+    if (media ? decisor_submit(model, &request, answer_forward, context, &ticket, &error) != DECISOR_OK
+              : !fail_memory(&error))
+        answer_forward(context, NULL, &error);
+    free(media);
+    return (double)ticket;
+}
+
+void bridge_cancel(decisor_model *model, double ticket)
+{
+    decisor_cancel(model, (uint64_t)ticket);
+}
+
+bool bridge_work(decisor_model *model)
+{
+    return scheduler_work(model->scheduler);
+}

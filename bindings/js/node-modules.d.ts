@@ -1,0 +1,2 @@
+// For the type check alone, which runs without Node's own types.
+declare module "node:*";

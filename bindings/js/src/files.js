@@ -1,0 +1,215 @@
+// The files that the core asks for, by its own paths.
+//
+// The core cannot wait for a download. So the first file that it asks for and that is not at hand becomes `wanted`, and
+// the call fails; the caller fetches that file, and calls again. For the same reason all that the core derives during
+// one loading goes into one file that is made beforehand, and that ends with an index and the index's length.
+
+import { DecisorError, failureOf } from "./errors.js";
+
+/** @typedef {import("./messages").StoredFile} StoredFile */
+/** @typedef {{file: StoredFile, start: number, size: number}} Part */
+
+const DERIVED = "derived-";
+const ABSENT = "absent-";
+const HUB_PATH = /^\/hub\/models--(.+?)--(.+?)\/snapshots\/(.+)$/;
+
+/** @param {string} text */
+function hashOf(text) {
+  let low = 0x811c9dc5;
+  let high = 0x9e3779b9;
+  for (let i = 0; i < text.length; i++) {
+    low = Math.imul(low ^ text.charCodeAt(i), 0x01000193);
+    high = Math.imul(high ^ (low >>> 13), 0x85ebca6b);
+  }
+  return (high >>> 11) * 2 ** 32 + (low >>> 0);
+}
+
+/** @type {(url: string) => string} */
+const nameOf = (url) => `${hashOf(url).toString(36)}-${url.replace(/\W+/g, "_").slice(-100)}`;
+
+/** @type {(path: string) => string} */
+const escapePath = (path) => path.split("/").map(encodeURIComponent).join("/");
+
+/**
+ * @param {StoredFile} file
+ * @returns {[path: string, start: number, size: number][]}
+ */
+function indexOf(file) {
+  try {
+    const length = new Uint32Array(1);
+    file.read(new Uint8Array(length.buffer), file.size - 4);
+    const text = new Uint8Array(Math.min(length[0], file.size));
+    file.read(text, file.size - 4 - text.length);
+    return Array.from(JSON.parse(new TextDecoder().decode(text)));
+  } catch (error) {
+    return []; // what it held is derived again
+  }
+}
+
+export class Files {
+  /**
+   * @param {import("./messages").Settings} settings
+   * @param {import("./messages").Platform} host
+   * @param {import("./messages").Disk} disk
+   * @param {(item: string, done: number, total: number) => void} report Of downloads.
+   */
+  constructor(settings, host, disk, report) {
+    this.settings = settings;
+    this.host = host;
+    this.disk = disk;
+    this.report = report;
+    this.wanted = "";
+    /** @type {Map<string, Part | null>} Null where there is no such file. */
+    this.known = new Map();
+    /** @type {Part[]} By the number that the core reads them with. */
+    this.opened = [];
+    /** @type {import("./messages").NewFile | null} */
+    this.log = null;
+    /** @type {[path: string, start: number, size: number][]} */
+    this.index = [];
+    this.logged = 0;
+  }
+
+  async begin() {
+    for (const name of (await this.disk.list()).filter((other) => other.startsWith(DERIVED)).sort()) {
+      const file = await this.disk.open(name);
+      if (file) for (const [path, start, size] of indexOf(file)) this.known.set(path, { file, start, size });
+    }
+    const name = `${DERIVED}${Date.now()}-${Math.random().toString(36).slice(2)}`;
+    this.log = await this.disk.create(name).catch(() => null);
+  }
+
+  /** @param {string} path */
+  urlOf(path) {
+    const [, owner, model, rest] = HUB_PATH.exec(path) || [];
+    if (rest) return `${this.settings.hub}/${owner}/${model}/resolve/${escapePath(rest)}`;
+    return this.settings.folder + escapePath(path.slice(this.settings.name.length + 1));
+  }
+
+  /** @param {string} path */
+  find(path) {
+    const part = this.known.get(path);
+    if (part === undefined && !this.wanted && !path.startsWith("/derived/")) this.wanted = path;
+    if (!part || this.wanted) return null;
+    const number = this.opened.push(part) - 1;
+    return { number, size: part.size, modified: part.file.modified, identity: hashOf(this.urlOf(path)) };
+  }
+
+  /**
+   * @param {number} number
+   * @param {number} offset
+   * @param {Uint8Array} bytes
+   */
+  read(number, offset, bytes) {
+    try {
+      this.opened[number].file.read(bytes, this.opened[number].start + offset);
+      return true;
+    } catch (error) {
+      return false;
+    }
+  }
+
+  /**
+   * @param {string} path
+   * @param {Uint8Array} bytes
+   */
+  keep(path, bytes) {
+    if (this.index.some(([kept]) => kept === path)) return true;
+    try {
+      if (!this.log) return false;
+      this.log.append(bytes);
+    } catch (error) {
+      if (this.log) this.log.abandon();
+      this.log = null;
+      return false;
+    }
+    this.index.push([path, this.logged, bytes.length]);
+    this.logged += bytes.length;
+    return true;
+  }
+
+  /**
+   * @param {string} url
+   * @param {ReadableStream<Uint8Array>} body
+   * @param {number} total
+   */
+  async store(url, body, total) {
+    const item = decodeURIComponent(url.slice(url.lastIndexOf("/") + 1));
+    /** @type {(error: unknown) => never} */
+    const full = (error) => {
+      throw failureOf(error, "system", `${item} cannot be stored; the storage may be full`);
+    };
+    const file = await this.disk.create(nameOf(url)).catch(full);
+    const reader = body.getReader();
+    try {
+      for (let done = 0; ;) {
+        const { value } = await reader.read().catch((error) => {
+          throw failureOf(error, "network", `the download of ${url} broke off after ${done} bytes; try again`);
+        });
+        if (!value) break;
+        file.append(value);
+        done += value.length;
+        this.report(item, done, done > total ? 0 : total);
+      }
+      await file.finish();
+    } catch (error) {
+      await file.abandon();
+      full(error);
+    }
+  }
+
+  /** @param {string} url */
+  async download(url) {
+    const response = await fetch(url, { cache: "no-store" }).catch((error) => {
+      throw failureOf(error, "network", `${url} cannot be reached, or does not let this page read it`);
+    });
+    if (response.status === 404) return null;
+    if (!response.ok || !response.body) {
+      const code = [401, 403].includes(response.status) ? "unavailable" : "network";
+      throw new DecisorError(code, `${url} cannot be downloaded: HTTP ${response.status}`);
+    }
+    await this.store(url, response.body, Number(response.headers.get("Content-Length")));
+    return this.disk.open(nameOf(url));
+  }
+
+  /** @param {string} url */
+  async obtain(url) {
+    if (url.startsWith("file:")) return this.host.openLocal(url);
+    if ((await this.disk.list()).includes(ABSENT + nameOf(url))) return null;
+    return (await this.disk.open(nameOf(url))) || this.download(url);
+  }
+
+  async fetchWanted() {
+    const file = await this.obtain(this.urlOf(this.wanted));
+    this.known.set(this.wanted, file && { file, start: 0, size: file.size });
+    this.wanted = "";
+  }
+
+  /** @returns {[name: string, part: Part | null][]} */
+  downloads() {
+    const sources = Array.from(this.known).filter(([path]) => !path.startsWith("/derived/"));
+    return sources.flatMap(([path, part]) => (
+      this.urlOf(path).startsWith("file:") ? [] : [/** @type {[string, Part | null]} */ ([nameOf(this.urlOf(path)), part])]
+    ));
+  }
+
+  /** After a success: the next loading then needs no network. Where the storage is full, it is only slower. */
+  async commit() {
+    const text = new TextEncoder().encode(JSON.stringify(this.index));
+    const isWorthKeeping = this.index.length > 0 && this.keep("index", text)
+      && this.keep("length", new Uint8Array(Uint32Array.of(text.length).buffer));
+    if (this.log) await (isWorthKeeping ? this.log.finish() : this.log.abandon()).catch(() => null);
+    for (const [name, part] of this.downloads()) {
+      if (!part) await this.disk.create(ABSENT + name).then((marker) => marker.finish()).catch(() => null);
+    }
+  }
+
+  /** @param {boolean} isDamaged The files are then downloaded anew the next time. */
+  async rollBack(isDamaged) {
+    if (this.log) await this.log.abandon();
+    for (const [name, part] of isDamaged ? this.downloads() : []) {
+      if (part) part.file.close();
+      await this.disk.remove(part ? name : ABSENT + name).catch(() => null);
+    }
+  }
+}

@@ -1,0 +1,72 @@
+// What the parts of the package pass to one another.
+import type { ErrorCode, LoadOptions, Progress } from "../index";
+
+export type Settings = Pick<LoadOptions, "precision" | "confidence" | "averageOrders" | "maxPixels"> & {
+  name: string; // as the core takes it
+  folder: string; // the URL of a model that is not on the hub, with its last slash; else ""
+  hub: string;
+  threads: number;
+  cacheMb: number;
+};
+
+export type Pixels = { width: number; height: number; rgb: Uint8Array };
+
+export type Order =
+  | { kind: "load"; settings: Settings }
+  | { kind: "ask"; call: number; json: string; images: Pixels[] }
+  | { kind: "cancel"; call: number };
+
+export type Reply =
+  | { kind: "progress"; progress: Progress }
+  | { kind: "result"; call: number; json: string }
+  | { kind: "failure"; call: number; code: ErrorCode; message: string }
+  | { kind: "crash"; code: ErrorCode; message: string };
+
+export interface StoredFile {
+  size: number;
+  modified: number;
+  /** Fills all of `bytes`, or throws. */
+  read(bytes: Uint8Array, offset: number): void;
+  close(): void;
+}
+
+/** It cannot be opened until it is finished. */
+export interface NewFile {
+  append(bytes: Uint8Array): void;
+  finish(): Promise<void>;
+  abandon(): Promise<void>;
+}
+
+export interface Disk {
+  open(name: string): Promise<StoredFile | null>;
+  create(name: string): Promise<NewFile>;
+  remove(name: string): Promise<void>;
+  list(): Promise<string[]>;
+  /** Keeps other tabs from loading meanwhile. */
+  exclusively<T>(work: () => Promise<T>): Promise<T>;
+}
+
+export interface Engine {
+  bytesAt(address: number, length: number): Uint8Array;
+  _malloc(bytes: number): number;
+  _free(address: number): void;
+  _bridge_open(settings: number, onlyResolves: boolean): number;
+  _bridge_submit(model: number, call: number, json: number, images: number, count: number): number;
+  _bridge_cancel(model: number, ticket: number): void;
+  _bridge_work(model: number): number;
+}
+
+/** All that differs between a browser and Node. */
+export interface Platform {
+  cores: number;
+  canShareMemory: boolean;
+  folderUrl(path: string): URL;
+  startWorker(listen: (reply: Reply) => void): { post(order: Order): void; keepAlive(is: boolean): void; stop(): void };
+  eraseDisk(): Promise<void>;
+
+  // In the worker:
+  startEngine(variant: string, members: object): Promise<Engine>;
+  openDisk(): Promise<Disk>;
+  /** Null when there is none. */
+  openLocal(url: string): Promise<StoredFile | null>;
+}

@@ -1,0 +1,66 @@
+// Checks what load() was given. The core checks the names of precisions and the like.
+
+import { DecisorError, failureOf } from "./errors.js";
+
+const MOST_DEFAULT_THREADS = 8;
+const KNOWN = [
+  "precision", "confidence", "averageOrders", "maxPixels", "threads", "cacheMb", "hub", "onProgress", "signal",
+];
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ * @param {number} least
+ * @param {number} most
+ */
+function checkWhole(name, value, least, most) {
+  if (value === undefined || (Number.isInteger(value) && Number(value) >= least && Number(value) <= most)) return;
+  throw new DecisorError("argument", `${name} must be a whole number from ${least} to ${most}, not ${String(value)}`);
+}
+
+/**
+ * @param {string | URL} model
+ * @param {import("./messages").Platform} host
+ */
+function locate(model, host) {
+  const text = String(model);
+  const isUrl = /^(https?|file):/i.test(text);
+  if (!isUrl && !/^[./]/.test(text)) return { name: text, folder: "" };
+  try {
+    const folder = new URL(".", `${(isUrl ? new URL(text) : host.folderUrl(text)).href.replace(/\/*$/, "")}/`);
+    const last = decodeURIComponent(folder.pathname.split("/").slice(-2)[0]).replace(/\//g, "_");
+    return { name: `/at/${last || "model"}`, folder: folder.href };
+  } catch (error) {
+    throw failureOf(error, "argument", `"${text}" is not the address of a folder`);
+  }
+}
+
+/**
+ * @param {string | URL} model
+ * @param {import("../index").LoadOptions} options
+ * @param {import("./messages").Platform} host
+ * @returns {import("./messages").Settings}
+ */
+export function settingsOf(model, options, host) {
+  const unknown = Object.keys(options).find((name) => !KNOWN.includes(name));
+  if (unknown) throw new DecisorError("argument", `there is no option ${unknown}; there are ${KNOWN.join(", ")}`);
+  const { precision, confidence, averageOrders, maxPixels, cacheMb = 128, hub = "https://huggingface.co" } = options;
+  const { threads = host.canShareMemory ? Math.min(host.cores, MOST_DEFAULT_THREADS) : 1 } = options;
+  checkWhole("threads", threads, 1, 64);
+  checkWhole("cacheMb", cacheMb, 0, 1023);
+  checkWhole("maxPixels", maxPixels, 1024, 1638400);
+  if (threads > 1 && !host.canShareMemory) {
+    throw new DecisorError("argument", "threads need a cross-origin isolated page: send the headers "
+      + "Cross-Origin-Opener-Policy: same-origin and Cross-Origin-Embedder-Policy: require-corp");
+  }
+  return {
+    ...locate(model, host),
+    precision: precision === undefined ? precision : /** @type {typeof precision} */ (String(precision)),
+    confidence: confidence === undefined ? confidence : /** @type {typeof confidence} */ (String(confidence)),
+    averageOrders: Boolean(averageOrders),
+    maxPixels,
+    threads,
+    cacheMb,
+    hub: String(hub).replace(/\/+$/, ""),
+  };
+}

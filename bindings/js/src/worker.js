@@ -1,0 +1,175 @@
+// One model, inside its worker.
+
+import { codeOf, DecisorError, failureOf } from "./errors.js";
+import { Files } from "./files.js";
+import { platform } from "./platform.js";
+
+/** @typedef {import("./messages").Engine} Engine */
+/** @typedef {import("./messages").Reply} Reply */
+
+const SLICE_MS = 30; // of work between looks at new orders
+const REPORT_MS = 50;
+const STATUS_OK = 0;
+
+/** @type {(text: string) => Uint8Array} */
+const stringOf = (text) => new TextEncoder().encode(`${text.replace(/\0/g, "\x01")}\0`);
+
+/**
+ * Copies into the engine's memory for as long as `use` runs.
+ * @template T
+ * @param {Engine} engine
+ * @param {(copy: (bytes: Uint8Array) => number) => T} use
+ */
+function withCopies(engine, use) {
+  /** @type {number[]} */
+  const addresses = [];
+  try {
+    return use((bytes) => {
+      const address = engine._malloc(bytes.length + 1) >>> 0;
+      if (!address) throw new DecisorError("memory", "too little memory to hold this request");
+      addresses.push(address);
+      engine.bytesAt(address, bytes.length).set(bytes);
+      return address;
+    });
+  } finally {
+    for (const address of addresses) engine._free(address);
+  }
+}
+
+/** A timer would be slowed in a background tab. */
+function letOrdersIn() {
+  const { port1, port2 } = new MessageChannel();
+  return new Promise((resolve) => {
+    port1.onmessage = () => resolve(port1.close());
+    port2.postMessage(null);
+  });
+}
+
+class Runner {
+  /** @param {(reply: Reply) => void} send */
+  constructor(send) {
+    this.send = send;
+    this.engine = /** @type {Engine} */ ({});
+    this.model = 0;
+    this.opening = { status: STATUS_OK, text: "" };
+    /** @type {Map<number, number>} By call. */
+    this.tickets = new Map();
+    this.isWorking = false;
+    this.reportedAt = 0;
+  }
+
+  /** @type {(stage: string, item: string, done: number, total: number) => void} */
+  report(stage, item, done, total) {
+    if (done !== total && Date.now() - this.reportedAt < REPORT_MS) return;
+    this.reportedAt = Date.now();
+    this.send({ kind: "progress", progress: { stage, item, done, total } });
+  }
+
+  /** @type {(call: number, status: number, text: string) => void} */
+  answer(call, status, text) {
+    this.tickets.delete(call);
+    if (call === 0) this.opening = { status, text };
+    else if (status === STATUS_OK) this.send({ kind: "result", call, json: text });
+    else this.send({ kind: "failure", call, code: codeOf(status), message: text });
+  }
+
+  /**
+   * Resolving reads no weights, so it is the cheap way to learn which files are wanted.
+   * @param {import("./messages").Settings} settings
+   * @param {Files} files
+   */
+  async open(settings, files) {
+    for (const onlyResolves of [true, false]) {
+      do {
+        if (files.wanted) await files.fetchWanted();
+        this.model = withCopies(this.engine, (copy) => (
+          this.engine._bridge_open(copy(stringOf(JSON.stringify(settings))), onlyResolves)
+        ));
+      } while (files.wanted);
+      const { status, text } = this.opening;
+      const message = settings.folder ? text.replace(settings.name, settings.folder) : text;
+      if (status !== STATUS_OK) {
+        throw new DecisorError(codeOf(status), message.replace(/run `decisor pull[^`]*`/, "load it again"));
+      }
+    }
+  }
+
+  /** @param {import("./messages").Settings} settings */
+  async load(settings) {
+    const host = await platform();
+    const disk = await host.openDisk();
+    const files = new Files(settings, host, disk, (...counts) => this.report("download", ...counts));
+    const { find, read, keep } = files;
+    this.engine = await host.startEngine(settings.threads > 1 ? "threaded" : "single", {
+      helpers: settings.threads - 1,
+      host: {
+        find: find.bind(files),
+        read: read.bind(files),
+        keep: keep.bind(files),
+        report: this.report.bind(this),
+        answer: this.answer.bind(this),
+      },
+    });
+    await disk.exclusively(async () => {
+      try {
+        await files.begin();
+        await this.open(settings, files);
+      } catch (error) {
+        await files.rollBack(error instanceof DecisorError && error.code === "model");
+        throw error;
+      }
+      await files.commit();
+    });
+    const description = { ...JSON.parse(this.opening.text), folder: files.urlOf(`${JSON.parse(this.opening.text).folder}/`) };
+    this.send({ kind: "result", call: 0, json: JSON.stringify(description) });
+  }
+
+  /** @param {import("./messages").Order & {kind: "ask"}} order */
+  submit({ call, json, images }) {
+    try {
+      const ticket = withCopies(this.engine, (copy) => {
+        const table = Uint32Array.from(images.flatMap(({ rgb, width, height }) => [copy(rgb), width, height]));
+        const [text, list] = [stringOf(json), new Uint8Array(table.buffer)].map(copy);
+        return this.engine._bridge_submit(this.model, call, text, list, images.length);
+      });
+      if (ticket) this.tickets.set(call, ticket);
+    } catch (error) {
+      if (!(error instanceof DecisorError)) throw error;
+      this.send({ kind: "failure", call, code: error.code, message: error.message });
+    }
+  }
+
+  async work() {
+    if (this.isWorking) return;
+    for (this.isWorking = true; this.isWorking;) {
+      await letOrdersIn();
+      const until = Date.now() + SLICE_MS;
+      do this.isWorking = Boolean(this.engine._bridge_work(this.model));
+      while (this.isWorking && Date.now() < until);
+    }
+  }
+
+  /** @param {import("./messages").Order} order */
+  async obey(order) {
+    if (order.kind === "load") {
+      await this.load(order.settings);
+    } else if (order.kind === "ask") {
+      this.submit(order);
+      await this.work();
+    } else if (this.tickets.has(order.call)) {
+      this.engine._bridge_cancel(this.model, Number(this.tickets.get(order.call)));
+    }
+  }
+}
+
+/**
+ * @param {(reply: Reply) => void} send
+ * @returns {(order: import("./messages").Order) => Promise<void>}
+ */
+export function serve(send) {
+  const runner = new Runner(send);
+  return (order) => runner.obey(order).catch((error) => {
+    const { code, message } = failureOf(error, "system", "the model cannot run here");
+    send({ kind: "crash", code, message });
+  });
+}

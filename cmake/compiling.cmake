@@ -1,0 +1,15 @@
+# How the core is compiled, natively and as WebAssembly.
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Without contraction, arithmetic is exactly what the source says, so a loop and its tail give the same bits.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes
+                    -Wmissing-prototypes -Wvla $<$<BOOL:${DECISOR_WERROR}>:-Werror>)
+
+set(core_definitions _GNU_SOURCE _DARWIN_C_SOURCE DECISOR_VERSION="${PROJECT_VERSION}")
