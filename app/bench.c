@@ -232,7 +232,7 @@ const Command bench_command = {.name = "bench",
                                .summary = "Time a model on this machine",
                                .usage = "[MODEL] [--requests FILE]",
                                .examples = "  decisor bench kai\n"
-"  decisor bench kai --device gpu\n"
+                                           "  decisor bench kai --device gpu\n"
                                            "  decisor bench kai --requests my-requests.jsonl --threads 4 --json\n",
                                .options = MODEL_OPTIONS | OPTION_BIT(OPTION_REQUESTS) | OPTION_BIT(OPTION_RUNS) |
                                           OPTION_BIT(OPTION_JSON),

@@ -41,7 +41,7 @@ bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_opti
                                  .max_pixels = max_pixels,
                                  .recheck_margin = margin,
                                  .calibration = argument_last(arguments, OPTION_CALIBRATION),
-.device = argument_last(arguments, OPTION_DEVICE)};
+                                 .device = argument_last(arguments, OPTION_DEVICE)};
     return true;
 }
 

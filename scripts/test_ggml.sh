@@ -26,7 +26,7 @@ compile() {
     fetch_sources
     echo "Compiling ggml for $kind" >&2
     cmake -S "$home/source" -B "$prefix-objects" --log-level=ERROR -DCMAKE_INSTALL_PREFIX="$prefix" \
-        -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG" \
+        -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG -w" \
         -DGGML_BUILD_TESTS=OFF -DGGML_BUILD_EXAMPLES=OFF -DGGML_CPU_REPACK=OFF "$@" >/dev/null
     cmake --build "$prefix-objects" --parallel "$jobs" --target install >/dev/null
 }

@@ -100,7 +100,8 @@ static void bash_print(void)
                 printf(" --%s", option_specs[id].name);
         printf("' ;;\n");
     }
-    printf("    esac\n    [[ ${COMP_WORDS[COMP_CWORD]} == -* ]] || words=\n    case ${COMP_WORDS[COMP_CWORD - 1]} in\n");
+    printf(
+        "    esac\n    [[ ${COMP_WORDS[COMP_CWORD]} == -* ]] || words=\n    case ${COMP_WORDS[COMP_CWORD - 1]} in\n");
     for (const OptionSpec *spec = option_specs; spec < option_specs + OPTION_COUNT; spec++) {
         if (!has_words(spec))
             continue;

@@ -14,7 +14,7 @@ static void page_handle(Call *call)
     call_add_header(call, "Content-Security-Policy",
                     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
                     "img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'");
-    file_reply(call, "text/html; charset=utf-8", embedded_page);
+    file_reply(call, "text/html; charset=utf-8", embedded_index);
 }
 
 static void style_handle(Call *call)
@@ -32,7 +32,10 @@ static void openapi_handle(Call *call)
     file_reply(call, NULL, embedded_openapi);
 }
 
-#define SCRIPT(path, text) {"GET", path, script_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE, &(text)}
+#define SCRIPT(path, text)                                                   \
+    {                                                                        \
+        "GET", path, script_handle, ACCESS_OPEN, DIALECT_SYSTEM_ONE, &(text) \
+    }
 
 /* openapi.json describes these, but for the playground's own files. */
 static const Route routes[] = {

@@ -29,7 +29,8 @@ static void load_failure_explain(Text cause, Error *error)
                   "`make gpu`, or install the package decisor-ggml");
     else
         error_set(error, DECISOR_ERROR_UNAVAILABLE,
-                  MODULE_NAME " cannot be loaded (%s); install the ggml that it was built with, or run `make gpu` again",
+                  MODULE_NAME
+                  " cannot be loaded (%s); install the ggml that it was built with, or run `make gpu` again",
                   cause.data);
 }
 

@@ -174,7 +174,7 @@ ResponseStyle job_response_style(const Job *job, const Model *model)
                            .model_sha256 = model->package.identity,
                            .precision = precision_name(model->precision),
                            .isa = model->backend->isa,
-.device = model->backend->device,
+                           .device = model->backend->device,
                            .queue_seconds = job->started_at - job->submitted_at,
                            .compute_seconds = job->finished_at - job->started_at,
                            .computed_tokens = job->computed_tokens};

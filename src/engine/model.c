@@ -8,7 +8,11 @@
 
 const char *precision_name(Precision precision)
 {
-    static const char *const names[] = {[PRECISION_F32] = "f32", [PRECISION_Q8] = "q8", [PRECISION_Q4] = "q4", [PRECISION_BF16] = "bf16", [PRECISION_F16] = "f16"};
+    static const char *const names[] = {[PRECISION_F32] = "f32",
+                                        [PRECISION_Q8] = "q8",
+                                        [PRECISION_Q4] = "q4",
+                                        [PRECISION_BF16] = "bf16",
+                                        [PRECISION_F16] = "f16"};
     return names[precision];
 }
 

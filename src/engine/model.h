@@ -65,7 +65,8 @@ const char *precision_name(Precision precision);
 /* A mean gap from f32 beyond which `auto` does not use q8. */
 extern const double q8_gap_limit;
 
-/* Copies a caller's options, of whichever release, checks them, and fills in the defaults. The CPU's `device` is NULL. */
+/* Copies a caller's options, of whichever release, checks them, and fills in the defaults. The CPU's `device` is NULL.
+ */
 bool options_read(const decisor_options *given, decisor_options *options, Error *error);
 
 /* Copies a struct that starts with its size. Fields that the caller lacks are zero; unknown ones must be zero. */

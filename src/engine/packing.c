@@ -50,8 +50,8 @@ static bool weights_pack_and_check(Model *model, char *packed, Progress progress
 {
     Samples exact = {0};
     Samples rounded = {0};
-    bool ok = samples_open(&exact, model, checking, PRECISION_F32, error) &&
-              samples_answer(&exact, progress, error) && weights_pack(model, packed, progress, error) &&
+    bool ok = samples_open(&exact, model, checking, PRECISION_F32, error) && samples_answer(&exact, progress, error) &&
+              weights_pack(model, packed, progress, error) &&
               samples_open(&rounded, model, checking, model->packed_precision, error) &&
               samples_answer(&rounded, (Progress){0}, error);
     model->gap = ok ? mean_gap(&exact, &rounded) : 0;

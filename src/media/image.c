@@ -30,6 +30,7 @@ bool image_decode(Picture *picture, Text bytes, MediaFault fault)
 #else
     (void)picture;
     (void)bytes;
-    return fail_media(fault, "image_unsupported", "this build cannot decode image files; attach the image apart from the JSON, as pixels");
+    return fail_media(fault, "image_unsupported",
+                      "this build cannot decode image files; attach the image apart from the JSON, as pixels");
 #endif
 }

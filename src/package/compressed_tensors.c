@@ -78,7 +78,8 @@ static bool nvfp4_assemble(const Assembly *assembly, Text stem, const Tensor *le
     size_t columns = levels->shape[1] * 2;
     Coding coding = {.format = "compressed-tensors NVFP4", .kind = LEVELS_E2M1, .bits = 4, .group = NVFP4_GROUP};
     const Tensor *divisor = part_find(assembly->stored, stem, ".weight_global_scale");
-    if (divisor && divisor->type <= ELEMENT_F16 && divisor->elements == 1 && !tensor_read(divisor, 0, 1, &coding.divisor, error))
+    if (divisor && divisor->type <= ELEMENT_F16 && divisor->elements == 1 &&
+        !tensor_read(divisor, 0, 1, &coding.divisor, error))
         return false;
     if (!isfinite(coding.divisor) || coding.divisor <= 0)
         return fail(error, DECISOR_ERROR_MODEL, "%s: tensor %.*s.weight_global_scale must be one positive number",

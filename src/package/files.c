@@ -115,7 +115,8 @@ static PackageFile *file_obtain(PackageFiles *files, const char *name, bool is_l
         (void)fail_memory(error);
         return NULL;
     }
-    if (!file_locate(files, name, true, &path, error) || !(is_lazy ? file_map_lazily : file_map)(path.text, &file->mapping, error))
+    if (!file_locate(files, name, true, &path, error) ||
+        !(is_lazy ? file_map_lazily : file_map)(path.text, &file->mapping, error))
         return NULL;
     *link = file;
     bool ok =

@@ -118,7 +118,7 @@ bool matrix_assemble(Tensor *matrix, Text stem, const Tensor *levels, size_t row
                        .elements = rows * columns,
                        .data = levels->data,
                        .bytes = levels->bytes,
-.offset = levels->offset,
+                       .offset = levels->offset,
                        .file = levels->file,
                        .coding = kept};
     return true;

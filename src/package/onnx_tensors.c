@@ -172,7 +172,8 @@ static float epsilon_find(const OnnxGraph *graph)
 /* RoPE's frequencies are the powers 0, -1/pairs, -2/pairs, ... of its base. Zero when the tensor is anything else. */
 static double base_of(const Tensor *tensor, size_t pairs)
 {
-    if (pairs < 2 || tensor->elements != pairs || tensor->type != ELEMENT_F32 || !is_whole_floats(tensor) || !tensor->data)
+    if (pairs < 2 || tensor->elements != pairs || tensor->type != ELEMENT_F32 || !is_whole_floats(tensor) ||
+        !tensor->data)
         return 0;
     double base = pow(value_at(tensor, pairs - 1), (double)pairs / (1 - (double)pairs));
     bool fits = base > 2 && base < 1e30;

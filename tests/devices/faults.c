@@ -19,9 +19,9 @@ static bool is_broken_now(void)
     return path && access(path, F_OK) == 0;
 }
 
-#define ORIGINAL(name)                                                                                                 \
-    __typeof__(name) *original = NULL;                                                                                 \
-    void *address = dlsym(RTLD_NEXT, #name);                                                                           \
+#define ORIGINAL(name)                       \
+    __typeof__(name) *original = NULL;       \
+    void *address = dlsym(RTLD_NEXT, #name); \
     memcpy((void *)&original, (const void *)&address, sizeof address)
 
 void ggml_backend_dev_memory(ggml_backend_dev_t device, size_t *free, size_t *total)

@@ -15,7 +15,10 @@ struct CMUnitTest {
     void *initial_state;
 };
 
-#define cmocka_unit_test(test) {#test, test, NULL, NULL, NULL}
+#define cmocka_unit_test(test)        \
+    {                                 \
+#test, test, NULL, NULL, NULL \
+    }
 #define print_message printf
 #define fail_msg(...) (printf(__VA_ARGS__), printf("\n"), exit(1))
 #define skip() fail_msg("nothing may be skipped")

@@ -5,7 +5,8 @@
 #include "host.h"
 
 DECISOR_API decisor_model *bridge_open(const char *settings, bool only_resolves);
-DECISOR_API double bridge_submit(decisor_model *model, int call, const char *json, const uint32_t *images, size_t count);
+DECISOR_API double bridge_submit(decisor_model *model, int call, const char *json, const uint32_t *images,
+                                 size_t count);
 DECISOR_API void bridge_cancel(decisor_model *model, double ticket);
 DECISOR_API bool bridge_work(decisor_model *model);
 

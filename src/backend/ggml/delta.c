@@ -63,7 +63,8 @@ static void operands_make(const Builder *builder, const DeviceLayer *layer, Node
     operands[KEYS] = keys_take(builder, rows, keys, 1);
     operands[VALUES] = heads_spread(
         builder, heads_take(builder, rows, 2 * keys, shape->value_heads, shape->value_width, shape->value_width));
-    Node *decays = ggml_softplus(context, ggml_add(context, node_project(builder, layer->decay, normed), layer->decay_bias));
+    Node *decays =
+        ggml_softplus(context, ggml_add(context, node_project(builder, layer->decay, normed), layer->decay_bias));
     operands[DECAYS] = ggml_mul(context, ggml_mul(context, decays, layer->decay_rate), builder->frame->live);
     operands[STRENGTHS] =
         ggml_mul(context, ggml_sigmoid(context, node_project(builder, layer->strength, normed)), builder->frame->live);

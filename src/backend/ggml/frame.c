@@ -42,7 +42,8 @@ static void recurrence_declare(Frame *frame)
     for (size_t n = 0; n < WINDOW; n++)
         frame->history[n] = tensor_add(frame, GGML_TYPE_I32, 1, shape->tokens);
     for (size_t i = 0; i < shape->wave_count; i++) {
-        frame->waves[i].tokens = tensor_add(frame, GGML_TYPE_I32, 1, shape->waves[i].run_count * shape->waves[i].length);
+        frame->waves[i].tokens =
+            tensor_add(frame, GGML_TYPE_I32, 1, shape->waves[i].run_count * shape->waves[i].length);
         frame->waves[i].starts = tensor_add(frame, GGML_TYPE_I32, 1, shape->waves[i].run_count);
     }
 }

@@ -55,7 +55,8 @@ static void wave_send(WaveInputs inputs, const Arrangement *arrangement, Wave wa
     whole_send(inputs.tokens, indices);
     for (size_t i = 0; i < wave.run_count; i++) {
         const Branch *branch = &arrangement->branches[runs[i]];
-        indices[i] = (int32_t)(branch->parent == SIZE_MAX ? branch->origin : arrangement->branches[branch->parent].slot);
+        indices[i] =
+            (int32_t)(branch->parent == SIZE_MAX ? branch->origin : arrangement->branches[branch->parent].slot);
     }
     whole_send(inputs.starts, indices);
 }

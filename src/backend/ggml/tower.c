@@ -16,7 +16,8 @@ static void patch_task(void *context, size_t patch, size_t thread)
     PatchPlace place = patch_read(patches->backbone, patches->picture, patch, patches->pixels + patch * PATCH_VALUES,
                                   patches->residual + patch * patches->backbone->hidden);
     for (size_t axis = 0; axis < ROPE_AXES; axis++)
-        patches->positions[axis * patches_in(patches->picture) + patch] = (int32_t)(axis % 2 ? place.column : place.row);
+        patches->positions[axis * patches_in(patches->picture) + patch] =
+            (int32_t)(axis % 2 ? place.column : place.row);
 }
 
 static bool patches_send(const Device *device, const Frame *frame, const TowerPicture *picture, Arena *arena,

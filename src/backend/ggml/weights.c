@@ -52,8 +52,8 @@ static bool device_multiplies(const Device *device, enum ggml_type type, size_t 
 static Matrix matrix_declare_as(Shipment *shipment, const Tensor *matrix, enum ggml_type type)
 {
     size_t outputs = matrix->shape[0];
-    Node *node =
-        ggml_new_tensor_2d(shipment->device->weights.context, type, extent(matrix->elements / outputs), extent(outputs));
+    Node *node = ggml_new_tensor_2d(shipment->device->weights.context, type, extent(matrix->elements / outputs),
+                                    extent(outputs));
     buffer_append(&shipment->parcels, &(Parcel){node, matrix, NULL}, sizeof(Parcel));
     shipment->uses[type] = true;
     return (Matrix){node, vector_declare(shipment, matrix->bias, outputs),

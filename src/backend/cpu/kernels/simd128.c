@@ -70,7 +70,8 @@ static __attribute__((noinline)) void panel_add(int32_t *output, const Widened *
         Integers sums[TOKENS][2];
         UNROLLED
         for (size_t n = 0; n < 2 * (size_t)TOKENS; n++)
-            sums[n / 2][n % 2] = adds ? (Integers)wasm_v128_load(output + n / 2 * PANEL + n % 2 * LANES) : (Integers){0};
+            sums[n / 2][n % 2] =
+                adds ? (Integers)wasm_v128_load(output + n / 2 * PANEL + n % 2 * LANES) : (Integers){0};
         tile_add(sums, wide, strip, count);
         UNROLLED
         for (size_t n = 0; n < 2 * (size_t)TOKENS; n++)
@@ -109,8 +110,9 @@ static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_
             for (size_t t = 0; t < TOKENS; t++) {
                 UNROLLED
                 for (size_t j = 0; j < PANEL / LANES; j++)
-                    totals[tile + t][j] = group_add(job, first + tile + t, g, j,
-                                                    vector_load_integers(sums + t * PANEL + j * LANES), totals[tile + t][j]);
+                    totals[tile + t][j] =
+                        group_add(job, first + tile + t, g, j, vector_load_integers(sums + t * PANEL + j * LANES),
+                                  totals[tile + t][j]);
             }
         }
     }
