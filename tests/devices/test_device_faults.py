@@ -99,14 +99,14 @@ def test_weights_that_do_not_fit(refusal, faulty):
     assert "ggml-cpu has too little memory to hold this model's weights" in message and "1.0 kB" in message
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("full", "too little memory"), ("lost", "failed while computing")])
-def test_a_failed_pass_leaves_nothing_behind(faulty, tmp_path, fault, cause):
+@pytest.mark.parametrize(("fault", "status", "cause"), [("full", 413, "memory"), ("lost", 500, "while computing")])
+def test_a_failed_pass_leaves_nothing_behind(faulty, tmp_path, fault, status, cause):
     switch = tmp_path / "broken"
     request, wanted = cases(MODEL)["long-state"]
     with Server("-m", MODEL, *DEVICE, "--precision", "f32", env=faulty(FAULT=fault, FAULT_WHILE=switch)) as server:
         switch.touch()
         reply = server.post(request)
-        assert reply.status >= 500 and cause in reply.body.decode()
+        assert reply.status == status and cause in reply.body.decode()
         switch.unlink()
         assert max(gaps(server.post(request).json(), wanted)) <= 1e-3
 
