@@ -4,6 +4,12 @@ if(NOT ggml_FOUND)
   message(FATAL_ERROR "No ggml was found. Install ggml 1.0, or llama.cpp, built for your GPU; if it is not in a usual "
                       "place, name its prefix: make gpu GGML=/opt/ggml. docs/gpu.md has the steps.")
 endif()
+# Before 1.0 the version is in a file that CMake does not look for.
+if(NOT ggml_VERSION AND EXISTS "${ggml_DIR}/ggml-version.cmake")
+  file(STRINGS "${ggml_DIR}/ggml-version.cmake" line REGEX "^set\\(PACKAGE_VERSION ")
+  string(REGEX MATCH "([0-9]+)\\.[0-9.]+" ggml_VERSION "${line}")
+  set(ggml_VERSION_MAJOR "${CMAKE_MATCH_1}")
+endif()
 if(NOT ggml_VERSION MATCHES "^(1\\.[0-9]+|0\\.12)\\.")
   message(FATAL_ERROR "${ggml_DIR} has ggml ${ggml_VERSION}, but Decisor needs 1.x or 0.12: the others lack DeltaNet, or "
                       "call it differently. Name another: make gpu GGML=PREFIX.")

@@ -14,6 +14,9 @@
 
 enum { WINDOW = CONVOLUTION_TAPS - 1, ROPE_AXES = 4 };
 
+/* On a Vulkan device with subgroups of 8, ggml 0.12 gets a product wrong if either side has 32 rows or fewer. */
+enum { LEAST_PRODUCT_ROWS = GGML_MAJOR >= 1 ? 1 : 64 };
+
 typedef struct ggml_tensor Node;
 
 /* Tensors' descriptions, in memory of ours: where ggml's own allocation fails, it ends the process. */
@@ -24,7 +27,8 @@ typedef struct {
 } Store;
 
 typedef struct {
-    Node *weights;
+    Node *weights; /* its rows after `outputs` are padding */
+    size_t outputs;
     Node *bias;  /* or NULL */
     float scale; /* of the product */
 } Matrix;
@@ -233,6 +237,7 @@ void graph_build(const Builder *builder, size_t first_layer, size_t end_layer);
 void node_store(const Builder *builder, Node *values, Node *destination);
 Node *node_rows(const Builder *builder, Node *rows, size_t first, size_t count);
 Node *node_accumulated(Node *product);
+Node *node_multiply(const Builder *builder, Node *left, size_t outputs, Node *right);
 Node *node_project(const Builder *builder, Matrix matrix, Node *input);
 Node *node_norm(const Builder *builder, Node *input, DeviceNorm norm);
 

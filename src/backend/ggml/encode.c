@@ -171,7 +171,7 @@ bool matrix_send(const Tensor *matrix, Node *node, Pool *pool, Error *error)
             tensor_widen(matrix->adapter->down, 0, matrix->adapter->down->elements, encoding.down);
         pool_run(pool, matrix->shape[0], row_task, &encoding);
     }
-    ggml_backend_tensor_set(node, encoding.encoded, 0, ggml_nbytes(node));
+    ggml_backend_tensor_set(node, encoding.encoded, 0, matrix->shape[0] * encoding.row_bytes);
     region_free(&room);
     tensor_release(matrix);
     return true;

@@ -5,7 +5,7 @@
 /* For one layer, with room to spare: ggml ends the process when it runs out. */
 size_t graph_node_limit(const Shape *shape)
 {
-    return 128 + 64 * shape->block_count + 32 * shape->wave_count;
+    return 160 + 96 * shape->block_count + 32 * shape->wave_count;
 }
 
 void node_store(const Builder *builder, Node *values, Node *destination)
@@ -34,13 +34,27 @@ Node *node_accumulated(Node *product)
     return product;
 }
 
+/* Each of `right`'s rows by the first `outputs` rows of `left`. */
+Node *node_multiply(const Builder *builder, Node *left, size_t outputs, Node *right)
+{
+    struct ggml_context *context = builder->context;
+    int64_t rows = right->ne[1];
+    if (rows < LEAST_PRODUCT_ROWS)
+        right = ggml_pad(context, ggml_cont(context, right), 0, LEAST_PRODUCT_ROWS - (int)rows, 0, 0);
+    Node *product = node_accumulated(ggml_mul_mat(context, left, right));
+#if GGML_MAJOR >= 1
+    if (left->type == GGML_TYPE_F32 || left->type == GGML_TYPE_NVFP4)
+        ggml_prec_set_src(product, left->type == GGML_TYPE_F32 ? GGML_PREC_F32 : GGML_PREC_Q8, 1);
+#endif
+    if (product->ne[0] == extent(outputs) && product->ne[1] == rows)
+        return product;
+    return ggml_cont(context, ggml_view_3d(context, product, extent(outputs), rows, product->ne[2], product->nb[1],
+                                           product->nb[2], 0));
+}
+
 Node *node_project(const Builder *builder, Matrix matrix, Node *input)
 {
-    Node *output = node_accumulated(ggml_mul_mat(builder->context, matrix.weights, input));
-#if GGML_MAJOR >= 1
-    if (matrix.weights->type == GGML_TYPE_F32 || matrix.weights->type == GGML_TYPE_NVFP4)
-        ggml_prec_set_src(output, matrix.weights->type == GGML_TYPE_F32 ? GGML_PREC_F32 : GGML_PREC_Q8, 1);
-#endif
+    Node *output = node_multiply(builder, matrix.weights, matrix.outputs, input);
     if (matrix.scale != 1)
         output = ggml_scale(builder->context, output, matrix.scale);
     return matrix.bias ? ggml_add(builder->context, output, matrix.bias) : output;

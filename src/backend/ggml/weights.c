@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     Device *device;
     Buffer parcels;
-    bool uses[GGML_TYPE_COUNT];
+    size_t weights[PRECISION_F16 + 1]; /* held at each precision */
 } Shipment;
 
 static Node *vector_declare(Shipment *shipment, const float *values, size_t count)
@@ -49,14 +49,21 @@ static bool device_multiplies(const Device *device, enum ggml_type type, size_t 
     return can;
 }
 
+static Precision precision_of_type(enum ggml_type type)
+{
+    if (ggml_is_quantized(type))
+        return type == GGML_TYPE_Q8_0 ? PRECISION_Q8 : PRECISION_Q4;
+    return type == GGML_TYPE_F16 ? PRECISION_F16 : type == GGML_TYPE_BF16 ? PRECISION_BF16 : PRECISION_F32;
+}
+
 static Matrix matrix_declare_as(Shipment *shipment, const Tensor *matrix, enum ggml_type type)
 {
     size_t outputs = matrix->shape[0];
     Node *node = ggml_new_tensor_2d(shipment->device->weights.context, type, extent(matrix->elements / outputs),
-                                    extent(outputs));
+                                    extent(size_max(outputs, LEAST_PRODUCT_ROWS)));
     buffer_append(&shipment->parcels, &(Parcel){node, matrix, NULL}, sizeof(Parcel));
-    shipment->uses[type] = true;
-    return (Matrix){node, vector_declare(shipment, matrix->bias, outputs),
+    shipment->weights[precision_of_type(type)] += matrix->elements;
+    return (Matrix){node, outputs, vector_declare(shipment, matrix->bias, outputs),
                     type == GGML_TYPE_NVFP4 ? 1 / matrix->coding->divisor : 1};
 }
 
@@ -131,20 +138,20 @@ static void tower_declare(Shipment *shipment, Stack *tower)
     tower->merger_out = matrix_declare(shipment, ends->merger_out);
 }
 
-static Precision precision_of(const Shipment *shipment)
+static Precision commonest_precision(const Shipment *shipment)
 {
-    const bool *uses = shipment->uses;
-    if (uses[GGML_TYPE_Q4_0] || uses[GGML_TYPE_Q4_1] || uses[GGML_TYPE_NVFP4])
-        return PRECISION_Q4;
-    if (uses[GGML_TYPE_Q8_0])
-        return PRECISION_Q8;
-    return uses[GGML_TYPE_F16] ? PRECISION_F16 : uses[GGML_TYPE_BF16] ? PRECISION_BF16 : PRECISION_F32;
+    size_t commonest = 0;
+    for (size_t i = 1; i < COUNT_OF(shipment->weights); i++)
+        if (shipment->weights[i] > shipment->weights[commonest])
+            commonest = i;
+    return (Precision)commonest;
 }
 
 static bool parcels_send(const Shipment *shipment, Error *error)
 {
     const Parcel *parcels = (const void *)shipment->parcels.data;
     ggml_backend_buffer_set_usage(shipment->device->weights.buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    ggml_backend_buffer_clear(shipment->device->weights.buffer, 0);
     for (const Parcel *parcel = parcels; parcel < parcels + shipment->parcels.length / sizeof *parcel; parcel++) {
         if (!parcel->matrix)
             ggml_backend_tensor_set(parcel->node, parcel->values, 0, ggml_nbytes(parcel->node));
@@ -163,8 +170,8 @@ bool weights_send(Device *device, Error *error)
     Shipment shipment = {.device = device};
     layers_declare(&shipment, &device->text);
     device->text.final_norm.weights = vector_declare(&shipment, backbone->final_norm, backbone->hidden);
-    Precision precision = device->interface.precision = precision_of(&shipment);
-    device->interface.has_published_integers = precision == PRECISION_Q4 || precision == PRECISION_Q8;
+    device->interface.precision = commonest_precision(&shipment);
+    device->interface.has_published_integers = shipment.weights[PRECISION_Q4] + shipment.weights[PRECISION_Q8] > 0;
     if (backbone->tower)
         tower_declare(&shipment, &device->tower);
     bool ok = (!device->arena.failed || fail_memory(error)) && buffer_check(&shipment.parcels, error) &&
