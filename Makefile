@@ -33,7 +33,7 @@ test:
 	@scripts/pytest.sh tests/cli tests/server
 
 conformance: web
-	@scripts/need.sh build test conformance
+	@scripts/need.sh build test conformance package
 	@scripts/venv.sh tests/conformance/requirements.txt
 	@$(MAKE) all CONFIGURE=-DDECISOR_TESTS=ON
 	build/venv/bin/python -m pytest tests/conformance

@@ -17,7 +17,7 @@ set(CPACK_PACKAGE_DESCRIPTION "A state and typed questions go in, and a probabil
 
 # A tarball is a prefix in a folder of one name, so the module's unpacks over the main one.
 set(CPACK_ARCHIVE_COMPONENT_INSTALL ON)
-set(CPACK_COMPONENT_INCLUDE_TOPLEVEL_DIRECTORY ON)
+set(CPACK_PROJECT_CONFIG_FILE "${PROJECT_SOURCE_DIR}/cmake/package_kind.cmake")
 set(CPACK_PACKAGE_FILE_NAME "decisor-${edition}")
 set(CPACK_ARCHIVE_MAIN_FILE_NAME "decisor-${edition}")
 set(CPACK_ARCHIVE_GGML_FILE_NAME "decisor-ggml-${edition}")
@@ -37,7 +37,7 @@ if(DECISOR_HUB)
   set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS "libcurl4, ca-certificates")
 endif()
 if(DECISOR_MEDIA)
-  foreach(library IN ITEMS avformat avcodec swscale)
+  foreach(library IN ITEMS avformat avcodec avutil swscale)
     file(GLOB headers "${FFMPEG_INCLUDE_DIR}/lib${library}/version*.h")
     foreach(header IN LISTS headers)
       file(STRINGS "${header}" line REGEX "^#define LIB[A-Z]+_VERSION_MAJOR +[0-9]+")

@@ -92,6 +92,7 @@ for job in "$@"; do
         program haproxy haproxy
         program systemd-analyze systemd
         program man man-db
+        program tsc node-typescript
         program zsh zsh
         program fish fish
         program chromium chromium

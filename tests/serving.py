@@ -86,6 +86,7 @@ class Server:
         self._env = env
         self._ready = ready
         self._signalled = False
+        self._status = 0
         self._reader = threading.Thread(target=self._read_log, daemon=True)
 
     def __enter__(self) -> "Server":
@@ -113,7 +114,7 @@ class Server:
         for number, line in enumerate(self.log):
             if _SANITIZER_REPORT.search(line):
                 raise ServerError("\n".join(self.log[number : number + 80]))
-        if self.process.returncode != 0:
+        if self.process.returncode != self._status:
             raise self._error(f"ended with status {self.process.returncode}")
 
     def terminate(self) -> None:
@@ -121,6 +122,11 @@ class Server:
         if not self._signalled:
             self._signalled = True
             self.process.send_signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        """Ends it as a crash would."""
+        self._signalled, self._status = True, -signal.SIGKILL
+        self.process.kill()
 
     def connect(self) -> Connection:
         connection = Connection(self.host, self.port, timeout=PATIENCE)

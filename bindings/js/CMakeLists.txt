@@ -39,10 +39,12 @@ endforeach()
 install(DIRECTORY "${root}/app/web/" DESTINATION web REGEX "(/static|\\.json|\\.d\\.ts|/backend\\.js)$" EXCLUDE)
 install(FILES "${root}/app/web/static/backend.js" DESTINATION web/playground)
 
+file(COPY "${PROJECT_BINARY_DIR}/engine/package.json" DESTINATION tests)
 foreach(name IN ITEMS kernels products)
   add_executable(test_${name} EXCLUDE_FROM_ALL "${root}/tests/unit/test_${name}.c")
   target_include_directories(test_${name} PRIVATE "${root}/tests/wasm")
   target_link_libraries(test_${name} PRIVATE core)
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
   target_link_options(test_${name} PRIVATE -O0 -sSINGLE_FILE -sWASM_ASYNC_COMPILATION=0 -sALLOW_MEMORY_GROWTH
                       -sEXIT_RUNTIME -sTOTAL_STACK=2MB -sERROR_ON_UNDEFINED_SYMBOLS=0 -Wno-js-compiler)
 endforeach()

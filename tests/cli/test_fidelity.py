@@ -6,17 +6,8 @@ import statistics
 import pytest
 from helpers import ATTENTION, ISAS, ORDER, WEIGHTS, Copy, ask, rows, send, skip_unless_cpu_runs
 from support import MODEL_NAMES, MODELS, REQUESTS, expected, probabilities
+from tiny_packages import PLAIN_INT8_GAPS
 
-# The mean and the largest of the questions' gaps when Transformers answers REQUESTS with plain int8: the weights and
-# inputs of every projection but DeltaNet's two rates rounded, each row to its own largest magnitude. Random weights
-# have no outliers for q8 to tame, so its error should be of that size, though another draw of it.
-PLAIN_INT8_GAPS = {
-    "decision2-qwen3": (0.0201, 0.0783),
-    "decision2-qwen35": (0.0323, 0.1365),
-    "stock-llama": (0.0076, 0.0200),
-    "stock-qwen3": (0.0061, 0.0190),
-    "stock-qwen35": (0.0125, 0.0276),
-}
 # The mean alone, with exact inputs and the same weights rounded to 16 levels over the range of each 64 inputs.
 PLAIN_INT4_GAPS = {
     "decision2-qwen3": 0.1177,

@@ -3,7 +3,14 @@ import sys
 import zipfile
 
 import pytest
+from browsers import open_browser
 from support import ROOT
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with open_browser() as driver:
+        yield driver
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,8 @@ import statistics
 import subprocess
 
 import pytest
-from modules import GGML, PACKAGES, cases, gaps, module_settings
+from modules import GGML, module_settings
+from tiny_packages import PACKAGES, cases, gaps
 from serving import Server
 from support import PROGRAM, REQUESTS, ROOT
 

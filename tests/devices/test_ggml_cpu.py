@@ -8,7 +8,8 @@ import statistics
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from modules import PACKAGES, cases, gaps, module_settings
+from modules import module_settings
+from tiny_packages import PACKAGES, cases, gaps
 from serving import Server
 from support import FORMATS, MODEL3_NAMES, MODEL_NAMES, REQUESTS3, probabilities
 

@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from modules import GGML, PACKAGES, cases, gaps, module_settings
+from modules import GGML, module_settings
+from tiny_packages import PACKAGES, cases, gaps
 
 
 @pytest.fixture(scope="module")

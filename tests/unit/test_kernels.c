@@ -370,7 +370,7 @@ TEST(nan_reaches_only_the_queries_that_see_it)
 TEST(every_level_is_tested_and_others_are_refused)
 {
     for (size_t i = 0; kernels_name(i); i++)
-        assert_contains("scalar avx2 avxvnni avx512 amx neon dotprod i8mm", kernels_name(i));
+        assert_contains("scalar avx2 avxvnni avx512 amx neon dotprod i8mm simd128", kernels_name(i));
     Error error;
     assert_false(kernels_choose(&level, "mmx", &error));
     assert_contains(error.message, "choose from scalar");

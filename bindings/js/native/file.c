@@ -6,12 +6,12 @@
 #include "base/decimal.h"
 #include "host.h"
 
+/* The host gives a folder as an absolute path, and any other name is the hub's. */
 bool file_exists(const char *path)
 {
-    return host_find(path, &(HostFacts){0}) >= 0;
+    return path[0] == '/' && host_find(path, &(HostFacts){0}) >= 0;
 }
 
-/* The host gives a folder as an absolute path, and any other name is the hub's. */
 bool folder_exists(const char *path)
 {
     return path[0] == '/';

@@ -1,0 +1,72 @@
+"""The WebAssembly build in Node, and its kernels against the C ones."""
+
+import json
+import subprocess
+
+import pytest
+from browsers import Site
+from support import MODELS, ROOT
+from tiny_packages import cases, gaps
+
+MODEL = MODELS / "decision2-qwen35"
+REQUEST, WANTED = cases(MODEL)["damaged-order"]
+
+# It never calls close(): an idle model must not keep the process alive.
+SCRIPT = """
+import { load } from "decisor";
+
+const [name, threads, request] = process.argv.slice(2);
+const model = await load(name, { precision: "f32", threads: Number(threads) });
+console.log(JSON.stringify(await model.systemOne(request)));
+"""
+
+TYPED = """
+import { DecisorError, load } from "decisor";
+
+const model = await load("kai", { precision: "q8", onProgress: ({ done, total }) => done / total });
+const { answers } = await model.systemOne({ state: "It broke.", questions: { upset: { type: "noul" } } });
+export const yes: number = answers.upset.type === "noul" ? answers.upset.noul : 0;
+export const code: string = new DecisorError("model", "damaged").code;
+// @ts-expect-error
+await model.systemOne({ state: "It broke.", questions: { team: { type: "choice" } } });
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "node_modules").mkdir()
+    (tmp_path / "node_modules" / "decisor").symlink_to(ROOT / "build" / "js")
+    (tmp_path / "ask.mjs").write_text(SCRIPT)
+    return tmp_path
+
+
+def ask(project, environment, name, threads):
+    command = ["node", "ask.mjs", name, str(threads), json.dumps(REQUEST)]
+    env = environment | {"DECISOR_CACHE": str(project / "cache")}
+    return json.loads(subprocess.check_output(command, cwd=project, env=env, timeout=300))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_folder_matches_the_reference(project, environment, threads):
+    assert max(gaps(ask(project, environment, MODEL, threads), WANTED)) <= 1e-4
+
+
+def test_a_download_is_kept(project, environment):
+    with Site({"/tiny/": MODEL}) as site:
+        first = ask(project, environment, f"{site.url}/tiny", 1)
+    assert max(gaps(first, WANTED)) <= 1e-4
+    assert ask(project, environment, f"{site.url}/tiny", 1) == first
+
+
+def test_typescript_finds_the_types(project):
+    (project / "typed.mts").write_text(TYPED)
+    flags = ["--noEmit", "--strict", "--target", "es2022", "--module", "node16"]
+    result = subprocess.run(["tsc", *flags, "typed.mts"], cwd=project, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("name", ["test_kernels", "test_products"])
+def test_the_simd_kernels_match_the_c_ones(name):
+    subprocess.run(["scripts/build_web.sh", name], cwd=ROOT, check=True)
+    result = subprocess.run(["node", ROOT / f"build/wasm/tests/{name}.js"], capture_output=True, text=True)
+    assert result.returncode == 0 and "simd128" in result.stdout, result.stdout + result.stderr

@@ -1,0 +1,51 @@
+"""Every tiny package, and comparing answers with their references."""
+
+from support import (
+    FORMAT_NAMES,
+    FORMATS,
+    MODEL3_NAMES,
+    MODEL_NAMES,
+    MODELS,
+    MODELS3,
+    REQUESTS,
+    REQUESTS3,
+    expected,
+    probabilities,
+)
+
+PACKAGES = {
+    name: folder / name
+    for folder, names in ((MODELS, MODEL_NAMES), (MODELS3, MODEL3_NAMES), (FORMATS, FORMAT_NAMES))
+    for name in names
+}
+
+# The mean and the largest of the questions' gaps when Transformers answers REQUESTS with plain int8: the weights and
+# inputs of every projection but DeltaNet's two rates rounded, each row to its own largest magnitude. Random weights
+# have no outliers for q8 to tame, so its error should be of that size, though another draw of it.
+PLAIN_INT8_GAPS = {
+    "decision2-qwen3": (0.0201, 0.0783),
+    "decision2-qwen35": (0.0323, 0.1365),
+    "stock-llama": (0.0076, 0.0200),
+    "stock-qwen3": (0.0061, 0.0190),
+    "stock-qwen35": (0.0125, 0.0276),
+}
+
+
+def cases(package):
+    """By name, each request that the package has a reference for, with each question's probabilities."""
+    requests = REQUESTS3 if package.parent == MODELS3 else REQUESTS
+    found = {}
+    for name, wanted in expected(package.name, package.parent).items():
+        if package.parent != FORMATS:
+            wanted = {question: row["probabilities"] for question, row in wanted["questions"].items()}
+        found[name] = requests[name], wanted
+    return found
+
+
+def gaps(response, wanted):
+    """Each question's largest difference in a probability."""
+    assert list(response["answers"]) == list(wanted)
+    return [
+        max(abs(probabilities(response["answers"][question])[key] - value) for key, value in row.items())
+        for question, row in wanted.items()
+    ]
