@@ -10,7 +10,7 @@ enum { TOKENS = 4, GROUPED_TOKENS = 32, PAIR_TILE_ROWS = 4, STRETCH = 256, OUTPU
 /* A pair of inputs for each of a tile's outputs; and for each of its tokens. */
 typedef struct {
     Integers weights[PANEL / OUTPUTS][STRETCH / 2][2];
-    Integers inputs[STRETCH / 8][TOKENS];
+    Integers inputs[TOKENS][STRETCH / 8];
 } Widened;
 
 static inline Integers pairs_add(Integers sums, Integers left, Integers right)
@@ -38,7 +38,7 @@ static void inputs_widen(Widened *wide, const int8_t *inputs, size_t start, size
         const int8_t *bytes = inputs + input_offset(start + i);
         UNROLLED
         for (size_t t = 0; t < TOKENS; t++)
-            wide->inputs[i / 8][t] = (Integers)wasm_i16x8_load8x8(bytes + t * CHUNK);
+            wide->inputs[t][i / 8] = (Integers)wasm_i16x8_load8x8(bytes + t * CHUNK);
     }
 }
 
@@ -46,22 +46,20 @@ ALWAYS_INLINE void tile_add(Integers sums[TOKENS][2], const Widened *wide, size_
 {
     const Integers *weights = wide->weights[strip][0];
     const int32_t *inputs = (const int32_t *)wide->inputs;
-    const int32_t *end = inputs + count / 2 * TOKENS;
+    const int32_t *end = inputs + count / 2;
+    /* Unrolled, the optimizer gathers each sum's terms, and the engine runs out of registers. */
 #pragma clang loop unroll(disable)
     do {
+        Integers low = weights[0];
+        Integers high = weights[1];
         UNROLLED
-        for (size_t pair = 0; pair < 4; pair++) {
-            Integers low = weights[2 * pair];
-            Integers high = weights[2 * pair + 1];
-            UNROLLED
-            for (size_t t = 0; t < TOKENS; t++) {
-                Integers x = (Integers)wasm_v128_load32_splat(inputs + 4 * t + pair);
-                sums[t][0] = pairs_add(sums[t][0], x, low);
-                sums[t][1] = pairs_add(sums[t][1], x, high);
-            }
+        for (size_t t = 0; t < TOKENS; t++) {
+            Integers x = (Integers)wasm_v128_load32_splat(inputs + t * (STRETCH / 2));
+            sums[t][0] = pairs_add(sums[t][0], x, low);
+            sums[t][1] = pairs_add(sums[t][1], x, high);
         }
-        weights += 8;
-    } while ((inputs += 4 * TOKENS) != end);
+        weights += 2;
+    } while (++inputs != end);
 }
 
 static __attribute__((noinline)) void panel_add(int32_t *output, const Widened *wide, size_t count, bool adds)

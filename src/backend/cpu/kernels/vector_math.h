@@ -2,8 +2,13 @@
 #ifndef DECISOR_BACKEND_CPU_VECTOR_MATH_H
 #define DECISOR_BACKEND_CPU_VECTOR_MATH_H
 
-/* Loops over a tile's registers must be unrolled, or the tile lives in memory. */
+/* Loops over a tile's registers must be unrolled, or the tile lives in memory. Given a count, Clang unrolls by it
+ * before inlining has shown the loop's length, and then leaves the remainder a loop. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* 2^x for x up to 127, within 2 units in the last place; exactly 1 at 0, and exactly 0 below -100.5. The polynomial
