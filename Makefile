@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all gpu web demo test conformance test-devices lint bench install package clean
+.PHONY: all gpu web demo test conformance test-devices lint bench install package package-arm64 clean
 
 all:
 	@scripts/need.sh build
@@ -64,6 +64,12 @@ install: all
 package: all
 	@scripts/need.sh package
 	@scripts/package.sh
+
+package-arm64:
+	@scripts/need.sh build package aarch64 package-arm64
+	@cmake -S . -B build-arm64 --log-level=WARNING --toolchain cmake/aarch64.cmake >/dev/null
+	@cmake --build build-arm64 --parallel $(JOBS) -- --silent
+	@scripts/package.sh build-arm64
 
 clean:
 	rm -rf build build-*/

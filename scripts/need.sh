@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs what is missing for each of: build, test, lint, fuzz, conformance, aarch64, bench, web, package.
-# It says so first.
+# Installs what is missing for each of: build, test, lint, fuzz, conformance, aarch64, bench, web, package,
+# package-arm64. It says so first.
 set -eu
 
 missing=""
@@ -110,6 +110,11 @@ for job in "$@"; do
     package)
         program dpkg-shlibdeps dpkg-dev
         program file file
+        ;;
+    package-arm64)
+        for library in libssl libmicrohttpd libzstd libcsv zlib1g libpng libjpeg libwebp libcurl4-openssl; do
+            dpkg --status "$library-dev:arm64" >/dev/null 2>&1 || missing="$missing $library-dev:arm64"
+        done
         ;;
     aarch64)
         program aarch64-linux-gnu-gcc "gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
