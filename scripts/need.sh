@@ -112,7 +112,8 @@ for job in "$@"; do
         program file file
         ;;
     package-arm64)
-        for library in libssl libmicrohttpd libzstd libcsv zlib1g libpng libjpeg libwebp libcurl4-openssl; do
+        for library in libssl libmicrohttpd libzstd libcsv zlib1g libpng libjpeg libwebp libcurl4-openssl \
+            libavcodec libavformat libswscale; do
             dpkg --status "$library-dev:arm64" >/dev/null 2>&1 || missing="$missing $library-dev:arm64"
         done
         ;;
@@ -139,4 +140,4 @@ as_root=""
 case $missing in *:arm64*) $as_root dpkg --add-architecture arm64 ;; esac
 $as_root apt-get update -qq
 # shellcheck disable=SC2086 # the list is meant to split
-$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >&2
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-remove --no-install-recommends $missing >&2
