@@ -4,8 +4,8 @@
 
 #include "base/buffer.h"
 
-extern const Text embedded_example;                               /* examples/damaged-order.json */
-extern const Text embedded_openapi;                               /* app/server/openapi.json */
+extern const Text embedded_example;                                /* examples/damaged-order.json */
+extern const Text embedded_openapi;                                /* app/server/openapi.json */
 extern const Text embedded_index, embedded_style, embedded_script; /* app/web/ */
 extern const Text embedded_answers, embedded_backend, embedded_editor, embedded_examples, embedded_media, embedded_page,
     embedded_request;                    /* app/web/playground/ */

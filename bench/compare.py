@@ -124,7 +124,7 @@ def main() -> None:
     arguments = parse_arguments(len(cores))
     settings = Settings(arguments.threads, arguments.isa, arguments.work)
     os.sched_setaffinity(0, cores[: settings.threads])
-    transformers.logging.get_logger().setLevel("ERROR")
+    transformers.logging.get_logger().setLevel(transformers.logging.ERROR)
     settings.work.mkdir(parents=True, exist_ok=True)
 
     results = Results(machine_of(settings))

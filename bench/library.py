@@ -39,7 +39,16 @@ class _Request(ctypes.Structure):
 class Model:
     """An open model. Use it with contextlib.closing."""
 
-    def __init__(self, library: Path, name: str, precision: str, isa: str | None, threads: int, flags: int = 0, device: str = "cpu") -> None:
+    def __init__(
+        self,
+        library: Path,
+        name: str,
+        precision: str,
+        isa: str | None,
+        threads: int,
+        flags: int = 0,
+        device: str = "cpu",
+    ) -> None:
         self._library = ctypes.CDLL(str(library.resolve()))
         self._handle = ctypes.c_void_p()
         options = _Options(

@@ -18,6 +18,8 @@ if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
   decisor_describe(man decisor.1 "${CMAKE_INSTALL_MANDIR}/man1")
   decisor_describe(bash decisor "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
   decisor_describe(zsh _decisor "${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions")
+  # Debian's zsh searches the first under /usr, and any zsh this one under /usr/local.
+  install(FILES "${PROJECT_BINARY_DIR}/manual.zsh" DESTINATION "${CMAKE_INSTALL_DATADIR}/zsh/site-functions" RENAME _decisor)
   decisor_describe(fish decisor.fish "${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d")
 endif()
 

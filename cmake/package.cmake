@@ -1,8 +1,10 @@
 # A .deb and a tarball of each component: `main`, and `ggml` where the GPU module is built. See scripts/package.sh.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(architecture arm64)
-else()
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(architecture amd64)
+else()
+  set(architecture ${CMAKE_SYSTEM_PROCESSOR})
 endif()
 string(TOLOWER "${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${architecture}" edition)
 

@@ -13,9 +13,8 @@ from typing import Any
 from unittest import mock
 
 from selenium import webdriver
-from support import ROOT
 
-WEB = ROOT / "build" / "web"
+WEB = Path(__file__).resolve().parents[1] / "build" / "web"
 
 _ARGUMENTS = (
     "--headless=new",
@@ -45,7 +44,8 @@ def open_browser(*arguments: str) -> Iterator[Any]:
         permissions = ["clipboardReadWrite", "clipboardSanitizedWrite"]
         driver.execute_cdp_cmd("Browser.grantPermissions", {"permissions": permissions})
         driver.set_script_timeout(1200)
-        driver.command_executor.client_config.timeout = 1200
+        executor: Any = driver.command_executor
+        executor.client_config.timeout = 1200
         yield driver
 
 
@@ -54,8 +54,8 @@ def run_script(browser: Any, body: str, **values: object) -> Any:
     script = f"""
         const {{ {", ".join(values)} }} = JSON.parse(arguments[0]);
         const decisor = await import("/playground/js/index.js");
-        const result = await (async () => {{ {body} }})().catch(({{ name, code, message }}) => ({{ name, code, message }}));
-        return JSON.stringify(result ?? null);
+        const plain = ({{ name, code, message }}) => ({{ name, code, message }});
+        return JSON.stringify(await (async () => {{ {body} }})().catch(plain) ?? null);
     """
     # As text, since WebDriver sorts an object's keys.
     return json.loads(browser.execute_script(script, json.dumps(values)))
@@ -87,6 +87,8 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
             self.wfile.write(content[: len(content) // 2] if fault == "cut" else content[:-4] + b"junk")
+        elif not os.path.exists(self.translate_path(self.path)):
+            self.send_error(self.server.status_of_absent)
         else:
             super().do_GET()
 
@@ -103,6 +105,7 @@ class Site(http.server.ThreadingHTTPServer):
         self.is_isolated = is_isolated
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.visits: list[str] = []
+        self.status_of_absent = 404
         self.faults: dict[str, int | str] = {}  # by file name: a status, "cut" or "altered"
 
     def __enter__(self) -> "Site":

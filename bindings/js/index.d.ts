@@ -1,18 +1,19 @@
 /** A string, or JSON that the prompt shows. */
 export type Content = string | readonly unknown[] | { readonly [key: string]: unknown };
 
-export type Question =
+export type Question = { require_full_input?: boolean } & (
   | { type: "choice"; instructions?: Content; criteria: Record<string, Content | null> }
   | { type: "noul"; instructions?: Content; criteria?: { true?: Content | null; false?: Content | null } }
-  | { type: "score"; instructions?: Content; criteria: readonly Content[] };
+  | { type: "score"; instructions?: Content; criteria: readonly Content[] }
+);
 
 /** RGBA pixels, as in `ImageData`. In a browser, also an image file: a Blob, a data URL, or bare base64. */
-export type Image = { width: number; height: number; data: Uint8Array | Uint8ClampedArray } | Blob | string;
+export type ImageInput = { width: number; height: number; data: Uint8Array | Uint8ClampedArray } | Blob | string;
 
-export interface Request {
+export interface DecisionRequest {
   state: Content;
   questions: Record<string, Question>;
-  images?: readonly Image[];
+  images?: readonly ImageInput[];
   options?: { deadline_ms?: number; return_meta?: boolean; long_context?: boolean };
 }
 
@@ -27,7 +28,7 @@ export type Answer =
       legend: Record<string, Content>;
     };
 
-export interface Response {
+export interface DecisionResponse {
   model: string;
   answers: Record<string, Answer>;
   usage: { input_tokens: number; output_tokens: number };
@@ -70,13 +71,13 @@ export interface LoadOptions {
 
 export interface AskOptions {
   /** They follow the request's own. This is how a request that is JSON text gets images. */
-  images?: readonly Image[];
+  images?: readonly ImageInput[];
   signal?: AbortSignal;
 }
 
 export interface Model {
   /** As JSON text, a request keeps the order of keys that look like numbers, which an object does not. */
-  systemOne(request: Request | string, options?: AskOptions): Promise<Response>;
+  systemOne(request: DecisionRequest | string, options?: AskOptions): Promise<DecisionResponse>;
   describe(): Description;
   /** Frees the model, and rejects what is pending. */
   close(): void;

@@ -3,7 +3,7 @@
 import { DecisorError, failureOf } from "./src/errors.js";
 import { pixelsOf } from "./src/images.js";
 import { platform } from "./src/platform.js";
-import { settingsOf } from "./src/settings.js";
+import { checkNames, settingsOf } from "./src/settings.js";
 
 export { DecisorError };
 
@@ -24,7 +24,11 @@ class Line {
     this.ended = null;
     this.worker = host.startWorker((reply) => {
       if (reply.kind === "progress") {
-        if (onProgress) onProgress(reply.progress);
+        try {
+          if (onProgress && !this.ended) onProgress(reply.progress);
+        } catch (error) {
+          this.end(failureOf(error, "argument", "onProgress threw"));
+        }
       } else if (reply.kind === "crash") {
         this.end(new DecisorError(reply.code, reply.message));
       } else {
@@ -37,7 +41,7 @@ class Line {
 
   /** @param {DecisorError} reason */
   end(reason) {
-    this.ended = new DecisorError("argument", `the model is closed (${reason.message})`);
+    this.ended = reason;
     this.worker.stop();
     for (const { reject } of this.pending.values()) reject(reason);
   }
@@ -71,20 +75,34 @@ class Line {
 }
 
 /**
+ * Refuses what JSON.stringify would change without a word.
+ * @param {string} key
+ * @param {unknown} value
+ */
+function faithfully(key, value) {
+  const isLost = typeof value === "number" ? !Number.isFinite(value) : value instanceof Map || value instanceof Set;
+  if (isLost) throw new Error(`"${key}" is ${String(value)}`);
+  return value;
+}
+
+/**
  * @param {Line} line
- * @param {import("./index").Request | string} request
+ * @param {import("./index").DecisionRequest | string} request
  * @param {AskOptions} options
  */
-async function systemOne(line, request, { images = [], signal }) {
+async function systemOne(line, request, options) {
+  checkNames(options, ["images", "signal"]);
+  const { images = [], signal } = options;
   const isObject = typeof request === "object" && request !== null;
   const own = (isObject && request.images) || [];
   if (!Array.isArray(own) || !Array.isArray(images)) throw new DecisorError("request", "images must be an array");
   let json = "";
   try {
-    json = isObject ? JSON.stringify({ ...request, images: undefined }) : String(request);
+    json = isObject ? JSON.stringify({ ...request, images: undefined }, faithfully) : String(request);
   } catch (error) {
     throw failureOf(error, "request", "the request cannot be written as JSON");
   }
+  if (line.ended) throw new DecisorError("argument", `the model is closed (${line.ended.message})`);
   const pixels = await Promise.all([...own, ...images].map(pixelsOf));
   return line.call((call) => ({ kind: "ask", call, json, images: pixels }), signal);
 }

@@ -35,11 +35,13 @@ static double hidden_gap(const Round *wanted, const Round *found, size_t row)
     return differences == 0 ? 0 : sqrt(differences / squares);
 }
 
-static void answer_write(Buffer *text, const Question *question)
+static void answer_write(Buffer *text, const JobRow *row)
 {
-    for (size_t i = 0; !question->fault.message && i < question->option_count; i++)
+    const Question *question = row->row->question;
+    bool has_numbers = row->is_answered && !question->fault.message;
+    for (size_t i = 0; has_numbers && i < question->option_count; i++)
         buffer_printf(text, "%s%.4f", i ? ", " : "", question->probabilities[i]);
-    buffer_append_string(text, question->fault.message ? "no numbers" : "");
+    buffer_append_string(text, has_numbers ? "" : "no numbers");
 }
 
 static bool answers_compare(const Samples *wanted, const Samples *found, Error *error)
@@ -51,9 +53,9 @@ static bool answers_compare(const Samples *wanted, const Samples *found, Error *
         if (gap <= limit && samples_gap(wanted, found, row) <= 2 * limit)
             continue;
         Buffer text = {0};
-        answer_write(&text, found->job.rows[row].row->question);
+        answer_write(&text, &found->job.rows[row]);
         buffer_append_string(&text, ", where the CPU gives ");
-        answer_write(&text, wanted->job.rows[row].row->question);
+        answer_write(&text, &wanted->job.rows[row]);
         if (buffer_check(&text, error))
             error_set(error, DECISOR_ERROR_UNAVAILABLE,
                       "%s (%s) is refused, because it computes wrongly: for a built-in question it gives %s, and their "

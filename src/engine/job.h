@@ -51,6 +51,7 @@ struct Job {
     size_t lane;
     bool is_admitted;
     bool is_rechecking; /* its rows that are left are answered at f32 */
+    bool is_isolated;   /* each of its rows that are left gets a round to itself */
     struct Round *round;
 };
 

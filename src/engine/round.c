@@ -1,5 +1,7 @@
 #include "engine/round.h"
 
+#include <math.h>
+
 enum {
     /* Of one job in one pass, beyond its first row: it bounds a pass's memory, however many questions there are. */
     PASS_TOKENS = 4096,
@@ -90,7 +92,7 @@ void round_add(Round *round, Job *job)
         if (row->is_answered)
             continue;
         cost += previous ? row_cost(round, row, previous) : 0;
-        if (cost > limit)
+        if (cost > limit || (previous && job->is_isolated))
             break;
         buffer_append(&round->rows, &(RoundRow){job, row, NULL}, sizeof(RoundRow));
         if (round->rows.failed)
@@ -229,6 +231,16 @@ static void row_answer(Round *round, JobRow *row, const PlanRow *planned)
         memo_add(&round->caches->answers, &row->key, question->probabilities, question->option_count * sizeof(double));
 }
 
+/* A device masks by adding, so one row's overflow reaches the other rows of its pass, and what they save. */
+static bool is_spoilt(const Round *round)
+{
+    size_t count = round->model->backend->device ? round->plan.read_count * round->model->package.backbone.hidden : 0;
+    for (size_t i = 0; i < count; i++)
+        if (!isfinite(round->hidden[i]))
+            return true;
+    return false;
+}
+
 bool round_step(Round *round)
 {
     round->done = round->model->backend->pass_step(round->pass);
@@ -240,10 +252,14 @@ bool round_step(Round *round)
         return round->done == PASS_FAILED;
     if (round->plan.picture_count > 0)
         pictures_keep(round, rows[0].job);
+    round->is_spoilt = is_spoilt(round);
     for (size_t i = 0; i < round_row_count(round); i++) {
         if (!rows[i].job)
             continue;
-        row_answer(round, rows[i].row, &round->plan_rows[i]);
+        if (round->is_spoilt && round_row_count(round) > 1)
+            rows[i].job->is_isolated = true;
+        else
+            row_answer(round, rows[i].row, &round->plan_rows[i]);
         if (i == 0 || rows[i].job != rows[i - 1].job)
             rows[i].job->computed_tokens += round->plan.token_count;
     }
@@ -263,6 +279,7 @@ void round_end(Round *round)
 {
     if (round->pass)
         round->model->backend->pass_end(round->pass);
+    bool is_sound = round->done == 1 && !round->is_spoilt;
     for (size_t i = 0; i < round_row_count(round); i++) {
         const RoundRow *row = &rows_of(round)[i];
         if (row->job && !row->row->is_answered)
@@ -273,7 +290,7 @@ void round_end(Round *round)
             prefix_cache_release(&round->caches->prefixes, row->held, false);
         for (size_t j = 0; round->plan_rows && j < ROW_SAVES; j++)
             if (round->plan_rows[i].saves[j])
-                prefix_cache_release(&round->caches->prefixes, round->plan_rows[i].saves[j], round->done == 1);
+                prefix_cache_release(&round->caches->prefixes, round->plan_rows[i].saves[j], is_sound);
     }
     buffer_free(&round->rows);
     arena_free(&round->arena);

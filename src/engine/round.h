@@ -26,6 +26,7 @@ typedef struct Round {
     Caches *caches; /* or NULL */
 
     bool saves_nothing; /* in the prefix cache, this once */
+    bool is_spoilt;     /* a device gave values that are not finite */
     Buffer rows;        /* of RoundRow */
     size_t job_count;
 

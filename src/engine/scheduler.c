@@ -142,6 +142,11 @@ static bool job_review(Scheduler *scheduler, Job *job, bool is_stopping)
     return is_late;
 }
 
+static bool job_runs_alone(const Job *job)
+{
+    return job->media.pictures || job->is_isolated;
+}
+
 static bool round_gather(Scheduler *scheduler, size_t lane, Job *first, size_t budget, Error *error)
 {
     Round *round = &scheduler->lanes[lane].round;
@@ -151,7 +156,7 @@ static bool round_gather(Scheduler *scheduler, size_t lane, Job *first, size_t b
         if (job->lane != lane || job->is_rechecking != first->is_rechecking)
             continue;
         cost += job_cost(scheduler, job);
-        if (job != first && (cost > budget || first->media.pictures || job->media.pictures))
+        if (job != first && (cost > budget || job_runs_alone(first) || job_runs_alone(job)))
             break;
         round_add(round, job);
         if (job->started_at == 0)

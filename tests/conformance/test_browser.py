@@ -89,7 +89,8 @@ def test_a_page_that_is_not_isolated_has_one_thread(browser):
 def test_a_model_is_downloaded_once_with_progress(browser, site):
     script = """
         const reports = [];
-        (await decisor.load("acme/tiny", { hub: location.origin, onProgress: (report) => reports.push(report) })).close();
+        const onProgress = (report) => reports.push(report);
+        (await decisor.load("acme/tiny", { hub: location.origin, onProgress })).close();
         return reports;
     """
     size = (MODELS / "decision2-qwen3/backbone/model.safetensors").stat().st_size
@@ -122,6 +123,39 @@ def test_a_failed_download_is_explained_and_can_be_tried_again(browser, site, fa
     assert_fails(ask(browser), code, "model.safetensors", cause)
     site.faults.clear()
     assert_answers(ask(browser))
+
+
+def test_a_source_that_moved_between_two_attempts_is_not_mixed(browser, site):
+    site.folders["/moving/"] = PACKAGES["stock-llama"]
+    site.faults["model.safetensors"] = "cut"
+    assert_fails(ask(browser, "/moving"), "network", "broke off")
+    site.faults.clear()
+    site.folders["/moving/"] = PACKAGES["stock-qwen3"]
+    (response,) = ask(browser, "/moving")["responses"]
+    assert max(gaps(response, cases(PACKAGES["stock-qwen3"])["damaged-order"][1])) <= 1e-4
+
+
+@pytest.mark.parametrize("answer", [403, 200])
+def test_hosts_that_give_no_404(browser, site, answer):
+    site.status_of_absent = answer
+    (response,) = ask(browser, "/models/stock-qwen3")["responses"]
+    assert max(gaps(response, cases(PACKAGES["stock-qwen3"])["damaged-order"][1])) <= 1e-4
+    assert_fails(ask(browser, "/models/absent"), "unavailable", "config.json", "403" if answer == 403 else "web page")
+
+
+@pytest.mark.parametrize(
+    ("call", "code", "cause"),
+    [
+        ("model.systemOne({ ...request, state: { rate: NaN } })", "request", '"rate" is NaN'),
+        ("model.systemOne({ ...request, state: new Map([[1, 2]]) })", "request", "Map"),
+        ("model.systemOne(request, { videos: [] })", "argument", "no option videos"),
+        ("[model.systemOne(request), model.close()][0]", "cancelled", "close()"),
+        ("decisor.load('acme/tiny', { hub: location.origin, onProgress: () => absent })", "argument", "onProgress"),
+    ],
+)
+def test_mistakes_in_calls_are_named(browser, site, call, code, cause):
+    script = f"const model = await decisor.load('/models/stock-qwen3', {{ precision: 'f32' }}); return {call}"
+    assert_fails(run_script(browser, script, request=ORDER), code, cause)
 
 
 def test_a_missing_engine_or_model_is_explained(browser, site):

@@ -117,7 +117,9 @@ def test_python(run, package_path, block):
     if "import ray" in block:  # it needs a network namespace, in which test_ray.py runs the same stage
         assert compile(block, "example", "exec")
     else:
-        printed = run(sys.executable, "-", stdin=with_stand_ins(block), PYTHONPATH=str(package_path), LD_LIBRARY_PATH="")
+        printed = run(
+            sys.executable, "-", stdin=with_stand_ins(block), PYTHONPATH=str(package_path), LD_LIBRARY_PATH=""
+        )
         assert printed.strip() in block
 
 

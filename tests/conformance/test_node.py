@@ -58,6 +58,19 @@ def test_a_download_is_kept(project, environment):
     assert ask(project, environment, f"{site.url}/tiny", 1) == first
 
 
+def test_an_aborted_load_leaves_no_unfinished_file(project, environment):
+    script = """
+        import { load } from "decisor";
+        const controller = new AbortController();
+        const options = { signal: controller.signal, onProgress: () => controller.abort() };
+        await load(process.argv[1], options).catch((error) => console.log(error.name));
+    """
+    command = ["node", "--input-type=module", "--eval", script, MODEL]
+    env = environment | {"DECISOR_CACHE": str(project / "cache")}
+    assert subprocess.check_output(command, cwd=project, env=env, timeout=300) == b"AbortError\n"
+    assert list((project / "cache/js").iterdir()) == []
+
+
 def test_typescript_finds_the_types(project):
     (project / "typed.mts").write_text(TYPED)
     flags = ["--noEmit", "--strict", "--target", "es2022", "--module", "node16"]

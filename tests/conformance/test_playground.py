@@ -9,9 +9,9 @@ import pytest
 from media_files import JPEG, MP4, PNG, base64_of
 from playground import Page
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.ui import Select, WebDriverWait
+from selenium.webdriver.support.ui import Select
 from serving import Server
-from support import MODELS, MODELS3, ROOT, probabilities
+from support import MODELS, MODELS3, ROOT
 
 MODEL = MODELS / "decision2-qwen3"
 DAMAGED_ORDER = json.loads((ROOT / "examples" / "damaged-order.json").read_bytes())

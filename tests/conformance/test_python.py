@@ -88,6 +88,12 @@ def test_images_come_in_every_form(model, served, tmp_path):
         assert_is_the_references(model.system_one(**request | {"images": [image]}), "one-image")
 
 
+def test_files_means_images(model):
+    request = dict(REQUESTS3["one-image"])
+    request["files"] = request.pop("images")
+    assert_is_the_references(next(model.stream([request])), "one-image")
+
+
 def test_videos_come_in_every_form(package, model, served, tmp_path):
     request = REQUESTS3["video"]
     (url,) = request["videos"]

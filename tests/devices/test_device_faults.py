@@ -1,16 +1,18 @@
 """Devices that are missing, small or wrong."""
 
 import json
+import math
 import os
 import shutil
 import statistics
 import subprocess
 
 import pytest
+from cli.helpers import Copy, rows
 from modules import GGML, module_settings
-from tiny_packages import PACKAGES, cases, gaps
 from serving import Server
 from support import PROGRAM, REQUESTS, ROOT
+from tiny_packages import PACKAGES, cases, gaps
 
 MODEL = PACKAGES["decision2-qwen35"]
 ORDER, WANTED = cases(MODEL)["damaged-order"]
@@ -137,3 +139,23 @@ def test_other_versions_of_ggml_are_refused(tmp_path):
     words = ["cmake", "-S", ROOT, "-B", tmp_path / "build", "-DDECISOR_GGML=ON", f"-Dggml_ROOT={tmp_path}"]
     result = subprocess.run(words, capture_output=True, text=True)
     assert result.returncode == 1 and "has ggml 0.9.5, but Decisor needs 1.x or 0.12" in " ".join(result.stderr.split())
+
+
+@pytest.mark.parametrize("name", ["stock-llama", "stock-qwen35"])
+def test_a_row_that_overflows_fails_alone_and_spoils_no_prefix(decisor, environment, tmp_path, name):
+    bad = ORDER | {"questions": {"bad": {"type": "noul", "instructions": "~~~"}}}
+    model = Copy(PACKAGES[name], tmp_path)
+    used, (own,) = (rows(decisor, model.folder, request).values() for request in (ORDER, bad))
+    (token, *_) = set(own["ids"]).difference(*(row["ids"] for row in used))
+    (embeddings,) = (key for key in model.read_weights("model.safetensors")[0] if "embed_tokens" in key)
+    model.fill("model.safetensors", embeddings, math.inf, token)
+
+    wanted = cases(PACKAGES[name])["damaged-order"][1]
+    first = dict(list(ORDER["questions"].items())[:1])
+    env = environment | module_settings("cpu")
+    with Server("-m", model.folder, *DEVICE, "--precision", "f32", env=env) as server:
+        assert "error" in server.post(bad, "/v1/decisions").json()["answers"]["bad"]
+        response = server.post(ORDER | {"questions": first | bad["questions"]}, "/v1/decisions").json()
+        assert "error" in response["answers"].pop("bad")
+        assert max(gaps(response, {question: wanted[question] for question in first})) <= 1e-3
+        assert max(gaps(server.post(ORDER).json(), wanted)) <= 1e-3

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from modules import module_settings
-from tiny_packages import PACKAGES, cases, gaps
 from serving import Server
 from support import FORMATS, MODEL3_NAMES, MODEL_NAMES, REQUESTS3, probabilities
+from tiny_packages import PACKAGES, cases, gaps
 
 DEVICE = ["--device", "ggml-cpu", "--threads", 1]
 EXACT = [*DEVICE, "--precision", "f32"]
@@ -74,7 +74,10 @@ def grown_requests(seed, with_media):
         states.append(parent[: len(parent) - generator.choice([0, 0, 7])] + generator.choices(words, k=count))
     for state in states[1:] + states[2::3]:
         questions = {
-            f"q{i}": {"type": "noul", "instructions": " ".join(generator.choices(words[:2], k=generator.randint(1, 40)))}
+            f"q{i}": {
+                "type": "noul",
+                "instructions": " ".join(generator.choices(words[:2], k=generator.randint(1, 40))),
+            }
             for i in range(generator.choice([1, 3, 14]))
         }
         media = {"images": REQUESTS3["images-and-videos"]["images"][:1]} if with_media and len(state) % 2 else {}
@@ -91,7 +94,9 @@ def test_trees_saved_prefixes_and_batches_answer_as_the_cpu(env, name):
         Server("-m", PACKAGES[name], "--precision", "f32", "--threads", 1, env=env) as cpu,
         ThreadPoolExecutor(8) as pool,
     ):
-        found = [reply.json() for reply in itertools.chain(list(map(device.post, first)), pool.map(device.post, second))]
+        found = [
+            reply.json() for reply in itertools.chain(list(map(device.post, first)), pool.map(device.post, second))
+        ]
         wanted = [cpu.post(request).json() for request in first + second]
     for response, reference in zip(found, wanted, strict=True):
         assert max(gaps(response, {key: probabilities(row) for key, row in reference["answers"].items()})) <= 1e-3

@@ -8,7 +8,7 @@ export type Draft = { state: string; json: boolean; questions: Question[] };
 /** `data` is as the server takes it. */
 export type Attachment = { name: string; field: "images" | "videos"; data: string };
 
-export type { Answer, Response as Decision } from "../../../bindings/js/index";
+export type { Answer, DecisionResponse as Decision } from "../../../bindings/js/index";
 export type Timing = [name: string, milliseconds: number];
 export type ModelCard = { id: string; modalities: string[]; x_calibrated?: boolean };
 
@@ -21,5 +21,5 @@ export interface Backend {
   listModels(): Promise<ModelCard[]>;
   /** `write` gives the request, with the files that it is passed. */
   ask(write: (files: Attachment[]) => string, files: Attachment[], signal: AbortSignal):
-    Promise<{ decision: import("../../../bindings/js/index").Response; timings: Timing[] }>;
+    Promise<{ decision: import("../../../bindings/js/index").DecisionResponse; timings: Timing[] }>;
 }

@@ -21,27 +21,37 @@ function showProgress({ stage, item, done, total }) {
   else bar.removeAttribute("value");
 }
 
+/** @param {import("./js/index.js").Model | null} next */
+function replaceModel(next) {
+  if (model) model.close();
+  model = next;
+}
+
+/** @param {boolean} isLoading */
+function showLoading(isLoading) {
+  button.disabled = isLoading;
+  bar.hidden = !isLoading;
+  bar.removeAttribute("value");
+}
+
 /** @param {() => Promise<void>} connect */
 async function loadNamed(connect) {
-  if (model) model.close();
-  model = null;
+  replaceModel(null);
   page.model.replaceChildren();
-  page.model.disabled = button.disabled = true;
+  page.model.disabled = true;
   page.error.textContent = "";
   note.textContent = "Loading…";
-  bar.hidden = false;
-  bar.removeAttribute("value");
+  showLoading(true);
   try {
-    model = await load(name.value.trim(), { onProgress: showProgress });
-    const { precision, threads, warning } = model.describe();
+    replaceModel(await load(name.value.trim(), { onProgress: showProgress }));
+    const { precision, threads, warning } = loaded().describe();
     note.textContent = `Ready, at ${precision} on ${threads} thread${threads === 1 ? "" : "s"}. ${warning || ""}`;
     await connect();
   } catch (error) {
     note.textContent = "";
     showError(error);
   }
-  bar.hidden = true;
-  button.disabled = false;
+  showLoading(false);
 }
 
 function loaded() {

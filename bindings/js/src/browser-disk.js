@@ -127,7 +127,8 @@ export async function openDisk() {
     (await namesIn(folder)).filter((name) => name.endsWith(WHOLE)).map((name) => name.slice(0, -WHOLE.length))
   );
   return {
-    open: (name) => folder.getFileHandle(name + WHOLE).then(() => folder.getFileHandle(name)).then(openEntry, () => null),
+    open: (name) => folder.getFileHandle(name + WHOLE)
+      .then(() => folder.getFileHandle(name)).then(openEntry, () => null),
     create: (name) => createEntry(folder, name),
     remove: (name) => folder.removeEntry(name + WHOLE).then(() => folder.removeEntry(name)),
     list,

@@ -20,7 +20,8 @@ export default {
     worker.onmessage = ({ data }) => listen(data);
     worker.onerror = (event) => {
       event.preventDefault();
-      listen({ kind: "crash", code: "system", message: event.message ? `the model stopped (${event.message})` : failure });
+      const message = event.message ? `the model stopped (${event.message})` : failure;
+      listen({ kind: "crash", code: "system", message });
     };
     return { post: (order) => worker.postMessage(order), keepAlive() {}, stop: () => worker.terminate() };
   },

@@ -10,7 +10,10 @@ import { DecisorError, failureOf } from "./errors.js";
 /** @typedef {{file: StoredFile, start: number, size: number}} Part */
 
 const DERIVED = "derived-";
+// Empty files that a successful loading leaves. Without them, a branch that moved between attempts could mix versions.
 const ABSENT = "absent-";
+const USED = "used-";
+const PINNED_URL = /\/resolve\/[0-9a-f]{40}\//;
 const HUB_PATH = /^\/hub\/models--(.+?)--(.+?)\/snapshots\/(.+)$/;
 
 /** @param {string} text */
@@ -61,6 +64,8 @@ export class Files {
     this.wanted = "";
     /** @type {Map<string, Part | null>} Null where there is no such file. */
     this.known = new Map();
+    /** @type {Map<string, DecisorError>} By URL: refusals that some servers give for a file that they lack. */
+    this.withheld = new Map();
     /** @type {Part[]} By the number that the core reads them with. */
     this.opened = [];
     /** @type {import("./messages").NewFile | null} */
@@ -164,10 +169,16 @@ export class Files {
       throw failureOf(error, "network", `${url} cannot be reached, or does not let this page read it`);
     });
     if (response.status === 404) return null;
-    if (!response.ok || !response.body) {
-      const code = [401, 403].includes(response.status) ? "unavailable" : "network";
-      throw new DecisorError(code, `${url} cannot be downloaded: HTTP ${response.status}`);
+    const isPage = response.ok && /^text\/html/.test(response.headers.get("Content-Type") || "");
+    if (isPage || !response.ok || !response.body) {
+      const code = isPage || [401, 403].includes(response.status) ? "unavailable" : "network";
+      const cause = isPage ? "the server sends a web page" : `HTTP ${response.status}`;
+      const error = new DecisorError(code, `${url} cannot be downloaded: ${cause}`);
+      if (!isPage && response.status !== 403) throw error;
+      this.withheld.set(url, error);
+      return null;
     }
+    await this.disk.remove(nameOf(url)).catch(() => null);
     await this.store(url, response.body, Number(response.headers.get("Content-Length")));
     return this.disk.open(nameOf(url));
   }
@@ -175,8 +186,19 @@ export class Files {
   /** @param {string} url */
   async obtain(url) {
     if (url.startsWith("file:")) return this.host.openLocal(url);
-    if ((await this.disk.list()).includes(ABSENT + nameOf(url))) return null;
-    return (await this.disk.open(nameOf(url))) || this.download(url);
+    const names = await this.disk.list();
+    if (names.includes(ABSENT + nameOf(url))) return null;
+    const isTrusted = PINNED_URL.test(url) || names.includes(USED + nameOf(url));
+    return (isTrusted && await this.disk.open(nameOf(url))) || this.download(url);
+  }
+
+  /**
+   * The refusal of a file that the core's message names.
+   * @param {string} message
+   */
+  refusalBehind(message) {
+    const found = Array.from(this.withheld).find(([url]) => message.includes(url.slice(url.lastIndexOf("/") + 1)));
+    return found && found[1];
   }
 
   async fetchWanted() {
@@ -188,9 +210,9 @@ export class Files {
   /** @returns {[name: string, part: Part | null][]} */
   downloads() {
     const sources = Array.from(this.known).filter(([path]) => !path.startsWith("/derived/"));
-    return sources.flatMap(([path, part]) => (
-      this.urlOf(path).startsWith("file:") ? [] : [/** @type {[string, Part | null]} */ ([nameOf(this.urlOf(path)), part])]
-    ));
+    return sources
+      .filter(([path]) => !this.urlOf(path).startsWith("file:") && !this.withheld.has(this.urlOf(path)))
+      .map(([path, part]) => [nameOf(this.urlOf(path)), part]);
   }
 
   /** After a success: the next loading then needs no network. Where the storage is full, it is only slower. */
@@ -199,8 +221,9 @@ export class Files {
     const isWorthKeeping = this.index.length > 0 && this.keep("index", text)
       && this.keep("length", new Uint8Array(Uint32Array.of(text.length).buffer));
     if (this.log) await (isWorthKeeping ? this.log.finish() : this.log.abandon()).catch(() => null);
-    for (const [name, part] of this.downloads()) {
-      if (!part) await this.disk.create(ABSENT + name).then((marker) => marker.finish()).catch(() => null);
+    const names = await this.disk.list();
+    for (const name of this.downloads().map(([file, part]) => (part ? USED : ABSENT) + file)) {
+      if (!names.includes(name)) await this.disk.create(name).then((marker) => marker.finish()).catch(() => null);
     }
   }
 
@@ -209,7 +232,7 @@ export class Files {
     if (this.log) await this.log.abandon();
     for (const [name, part] of isDamaged ? this.downloads() : []) {
       if (part) part.file.close();
-      await this.disk.remove(part ? name : ABSENT + name).catch(() => null);
+      for (const prefix of [USED, ABSENT, ""]) await this.disk.remove(prefix + name).catch(() => null);
     }
   }
 }

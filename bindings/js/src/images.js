@@ -20,7 +20,7 @@ async function decode(file) {
 }
 
 /**
- * @param {import("../index").Image} image
+ * @param {import("../index").ImageInput} image
  * @param {number} index
  * @returns {Promise<import("./messages").Pixels>}
  */

@@ -13,6 +13,10 @@ import { here } from "./here.js";
 
 const STEP_BYTES = 1 << 26;
 const UNFINISHED = ".tmp";
+const ABANDONED_MS = 6 * 3600 * 1000;
+
+/** @type {(threadId: number) => string} */
+const endingOf = (threadId) => `.${process.pid}-${threadId}${UNFINISHED}`;
 
 /** @returns {string} */
 function storageFolder() {
@@ -43,12 +47,25 @@ async function openFile(name) {
 }
 
 /**
+ * Removes the unfinished files of a worker that was stopped, and those that a killed process left long ago.
+ * @param {number} threadId
+ */
+async function sweep(threadId) {
+  const folder = storageFolder();
+  for (const name of await fs.promises.readdir(folder)) {
+    const file = path.join(folder, name);
+    const isOld = name.endsWith(UNFINISHED) && Date.now() - (await fs.promises.stat(file)).mtimeMs > ABANDONED_MS;
+    if (isOld || name.endsWith(endingOf(threadId))) await fs.promises.rm(file, { force: true });
+  }
+}
+
+/**
  * Another process sees all of it or none.
  * @param {string} name
  * @returns {Promise<import("./messages").NewFile>}
  */
 async function createFile(name) {
-  const temporary = `${name}.${process.pid}-${threads.threadId}${UNFINISHED}`;
+  const temporary = name + endingOf(threads.threadId);
   fs.mkdirSync(path.dirname(name), { recursive: true });
   const file = await fs.promises.open(temporary, "w");
   return {
@@ -70,6 +87,8 @@ export default {
 
   startWorker(listen) {
     const worker = new threads.Worker(new URL("node-worker.js", here), { execArgv: [] });
+    const { threadId } = worker;
+    worker.on("exit", () => sweep(threadId).catch(() => null));
     worker.on("message", listen);
     worker.on("error", (/** @type {unknown} */ error) => {
       const { code, message } = failureOf(error, "system", "the model stopped");

@@ -8,6 +8,15 @@ const KNOWN = [
 ];
 
 /**
+ * @param {object} options
+ * @param {string[]} known
+ */
+export function checkNames(options, known) {
+  const unknown = Object.keys(Object(options)).find((name) => !known.includes(name));
+  if (unknown) throw new DecisorError("argument", `there is no option ${unknown}; there are ${known.join(", ")}`);
+}
+
+/**
  * @param {string} name
  * @param {unknown} value
  * @param {number} least
@@ -42,8 +51,7 @@ function locate(model, host) {
  * @returns {import("./messages").Settings}
  */
 export function settingsOf(model, options, host) {
-  const unknown = Object.keys(options).find((name) => !KNOWN.includes(name));
-  if (unknown) throw new DecisorError("argument", `there is no option ${unknown}; there are ${KNOWN.join(", ")}`);
+  checkNames(options, KNOWN);
   const { precision, confidence, averageOrders, maxPixels, cacheMb = 128, hub = "https://huggingface.co" } = options;
   const { threads = host.canShareMemory ? Math.min(host.cores, MOST_DEFAULT_THREADS) : 1 } = options;
   checkWhole("threads", threads, 1, 64);

@@ -89,7 +89,8 @@ class Runner {
       const { status, text } = this.opening;
       const message = settings.folder ? text.replace(settings.name, settings.folder) : text;
       if (status !== STATUS_OK) {
-        throw new DecisorError(codeOf(status), message.replace(/run `decisor pull[^`]*`/, "load it again"));
+        throw files.refusalBehind(text)
+          || new DecisorError(codeOf(status), message.replace(/run `decisor pull[^`]*`/, "load it again"));
       }
     }
   }
@@ -120,7 +121,8 @@ class Runner {
       }
       await files.commit();
     });
-    const description = { ...JSON.parse(this.opening.text), folder: files.urlOf(`${JSON.parse(this.opening.text).folder}/`) };
+    const description = JSON.parse(this.opening.text);
+    description.folder = files.urlOf(`${description.folder}/`);
     this.send({ kind: "result", call: 0, json: JSON.stringify(description) });
   }
 

@@ -37,13 +37,17 @@ class DeadlineError(DecisorError):
     """The request's `deadline_ms` passed."""
 
 
+class _MemoryError(DecisorError, MemoryError):
+    """There is too little memory."""
+
+
 _BY_STATUS: dict[int, type[Exception]] = {
     1: ArgumentError,
     2: RequestError,
     3: ModelError,
     4: UnavailableError,
     5: NetworkError,
-    7: MemoryError,
+    7: _MemoryError,
     8: OverloadedError,
     9: CancelledError,
     10: DeadlineError,

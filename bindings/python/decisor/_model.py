@@ -123,7 +123,8 @@ class Model:
     def _submit(self, reply: Reply, request: Mapping[str, Any]) -> None:
         if not isinstance(request, Mapping):
             raise RequestError(f"a request must be a dict with state and questions, not {type(request).__name__}")
-        media = media_of(request.get("images"), is_video=False) + media_of(request.get("videos"), is_video=True)
+        kinds = ("images", "files", "videos")
+        media = [item for kind in kinds for item in media_of(request.get(kind), is_video=kind == "videos")]
         fields = {name: request[name] for name in ("state", "questions", "assets", "options") if name in request}
         try:
             body = json.dumps(fields, ensure_ascii=False, allow_nan=False, default=_plain).encode()

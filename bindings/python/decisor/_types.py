@@ -31,7 +31,12 @@ class Usage(TypedDict):
     output_tokens: int
 
 
-class Response(TypedDict):
+class _Extras(TypedDict, total=False):
+    meta: dict[str, Any]
+    x_uncalibrated: bool
+
+
+class Response(_Extras):
     model: str
     answers: dict[str, Answer]
     usage: Usage

@@ -76,7 +76,8 @@ static Node *heads_attend(const Builder *builder, Node *queries, Node *keys, Nod
         if (ggml_backend_dev_supports_op(builder->device->handle, fused))
             return fused;
     }
-    Node *scores = ggml_soft_max_ext(context, node_multiply(builder, keys, (size_t)keys->ne[1], queries), mask, scale, 0);
+    Node *scores =
+        ggml_soft_max_ext(context, node_multiply(builder, keys, (size_t)keys->ne[1], queries), mask, scale, 0);
     Node *columns = ggml_cont(context, ggml_transpose(context, values));
     Node *sums = node_multiply(builder, columns, builder->backbone->head_width, scores);
     return ggml_cont(context, ggml_permute(context, sums, 0, 2, 1, 3));
