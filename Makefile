@@ -13,7 +13,7 @@ all:
 # In a folder of its own, so that a ggml that is missing or has moved never stops the plain build.
 gpu: all
 	@cmake -S . -B build/gpu --log-level=WARNING -DDECISOR_GGML=ON -U 'ggml_*' -U 'GGML_*' \
-		$(if $(GGML),-Dggml_ROOT="$(abspath $(GGML))") >/dev/null
+		-DCMAKE_SKIP_INSTALL_ALL_DEPENDENCY=ON $(if $(GGML),-Dggml_ROOT="$(abspath $(GGML))") >/dev/null
 	@cmake --build build/gpu --parallel $(JOBS) --target decisor_ggml -- --silent
 	@ln -sf gpu/libdecisor-ggml.so build/
 	@build/decisor list --devices
@@ -39,7 +39,7 @@ conformance: web
 	build/venv/bin/python -m pytest tests/conformance
 
 test-devices: all
-	@scripts/need.sh test bench
+	@scripts/need.sh test bench package
 	@scripts/test_ggml.sh cpu
 	@if command -v micromamba >/dev/null; then scripts/test_ggml.sh vulkan; fi
 	@REQUIRE_GGML=cpu scripts/pytest.sh tests/devices $(ARGS)
@@ -63,13 +63,14 @@ install: all
 
 package: all
 	@scripts/need.sh package
-	@scripts/package.sh
+	@scripts/package.sh build main
+	@[ ! -e build/libdecisor-ggml.so ] || scripts/package.sh build/gpu ggml
 
 package-arm64:
 	@scripts/need.sh build package aarch64 package-arm64
 	@cmake -S . -B build-arm64 --log-level=WARNING --toolchain cmake/aarch64.cmake >/dev/null
 	@cmake --build build-arm64 --parallel $(JOBS) -- --silent
-	@scripts/package.sh build-arm64
+	@scripts/package.sh build-arm64 main
 
 clean:
 	rm -rf build build-*/

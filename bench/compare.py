@@ -6,6 +6,7 @@ packages and their conversions are made on the first run, and kept; they take 20
 
 import argparse
 import json
+import logging
 import multiprocessing
 import os
 import re
@@ -48,9 +49,9 @@ def apart(measure: Callable[..., Results], *arguments: object) -> Results:
 
 def open_field(folder: Path, name: str, settings: Settings) -> "closing[Field]":
     torch.set_num_threads(settings.threads)
-    logging: Any = transformers.logging
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    log: Any = transformers.logging
+    log.set_verbosity_error()
+    log.disable_progress_bar()
     return closing(Field(folder, name, settings))
 
 
@@ -124,7 +125,7 @@ def main() -> None:
     arguments = parse_arguments(len(cores))
     settings = Settings(arguments.threads, arguments.isa, arguments.work)
     os.sched_setaffinity(0, cores[: settings.threads])
-    transformers.logging.get_logger().setLevel(transformers.logging.ERROR)
+    transformers.logging.get_logger().setLevel(logging.ERROR)
     settings.work.mkdir(parents=True, exist_ok=True)
 
     results = Results(machine_of(settings))

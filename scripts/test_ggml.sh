@@ -41,5 +41,5 @@ if [ ! -e "$prefix/include/ggml.h" ]; then
     esac
 fi
 cmake -S . -B "$prefix/module" --preset minimal --log-level=WARNING -DDECISOR_TESTS=OFF -DDECISOR_GGML=ON \
-    -DCMAKE_BUILD_TYPE=Release -Dggml_ROOT="$prefix" >/dev/null
+    -DCMAKE_BUILD_TYPE=Release -DCMAKE_SKIP_INSTALL_ALL_DEPENDENCY=ON -Dggml_ROOT="$prefix" >/dev/null
 cmake --build "$prefix/module" --parallel "$jobs" --target decisor_ggml -- --silent

@@ -91,9 +91,12 @@ function faithfully(key, value) {
  * @param {AskOptions} options
  */
 async function systemOne(line, request, options) {
+  const isObject = typeof request === "object" && request !== null;
+  if (!isObject && !/^\s*\{/.test(String(request))) {
+    throw new DecisorError("request", "a request is one object, {state, questions}, or its JSON text");
+  }
   checkNames(options, ["images", "signal"]);
   const { images = [], signal } = options;
-  const isObject = typeof request === "object" && request !== null;
   const own = (isObject && request.images) || [];
   if (!Array.isArray(own) || !Array.isArray(images)) throw new DecisorError("request", "images must be an array");
   let json = "";

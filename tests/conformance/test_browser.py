@@ -148,6 +148,8 @@ def test_hosts_that_give_no_404(browser, site, answer):
     [
         ("model.systemOne({ ...request, state: { rate: NaN } })", "request", '"rate" is NaN'),
         ("model.systemOne({ ...request, state: new Map([[1, 2]]) })", "request", "Map"),
+        ("model.systemOne(request.state, request.questions)", "request", "{state, questions}"),
+        ("decisor.load('kai', { threads: '2' })", "argument", 'the string "2"'),
         ("model.systemOne(request, { videos: [] })", "argument", "no option videos"),
         ("[model.systemOne(request), model.close()][0]", "cancelled", "close()"),
         ("decisor.load('acme/tiny', { hub: location.origin, onProgress: () => absent })", "argument", "onProgress"),

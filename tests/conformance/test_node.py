@@ -1,6 +1,7 @@
 """The WebAssembly build in Node, and its kernels against the C ones."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -49,6 +50,11 @@ def ask(project, environment, name, threads):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_folder_matches_the_reference(project, environment, threads):
     assert max(gaps(ask(project, environment, MODEL, threads), WANTED)) <= 1e-4
+
+
+def test_a_snapshot_is_named_after_its_repository(project, environment):
+    folder = shutil.copytree(MODELS / "stock-llama", project / "models--acme--tiny" / "snapshots" / ("a" * 40))
+    assert ask(project, environment, folder, 1)["model"] == "acme/tiny"
 
 
 def test_a_download_is_kept(project, environment):

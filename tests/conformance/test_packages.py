@@ -20,7 +20,7 @@ def output_of(*command, **options):
 
 @pytest.fixture(scope="module")
 def packages():
-    output_of("scripts/package.sh", cwd=ROOT)
+    output_of("scripts/package.sh", "build", "main", cwd=ROOT)
     version = output_of(ROOT / "build" / "decisor", "--version").split()[-1]
     folder = ROOT / "build" / "packages"
     return folder / f"decisor_{version}_{ARCHITECTURE}.deb", folder / f"decisor-{version}-linux-{ARCHITECTURE}.tar.gz"

@@ -66,7 +66,7 @@ def test_without_the_module_only_the_cpu_is_there(environment, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("gpu", "without any GPU back end"), ("cuda", "without it"), ("ggml", "without it"), ("ggml-cpu:1", "")],
+    [("gpu", "without any GPU back end"), ("cuda", "without it"), ("vulkan:1", "without it")],
 )
 def test_a_missing_device_is_named_before_any_download(refusal, name, cause):
     message = refusal("--device", name, env=module_settings("cpu"), model="kai")
@@ -159,3 +159,8 @@ def test_a_row_that_overflows_fails_alone_and_spoils_no_prefix(decisor, environm
         assert "error" in response["answers"].pop("bad")
         assert max(gaps(response, {question: wanted[question] for question in first})) <= 1e-3
         assert max(gaps(server.post(ORDER).json(), wanted)) <= 1e-3
+
+
+@pytest.mark.parametrize("name", ["nvidia", "CUDA", "cuda:x", "cuda:", "0", "ggml", "ggml-cpu:1"])
+def test_a_mistyped_device_is_a_usage_error(refusal, name):
+    assert "names are like" in refusal("--device", name, env=module_settings("cpu"), status=2)

@@ -166,7 +166,8 @@ export class Files {
   /** @param {string} url */
   async download(url) {
     const response = await fetch(url, { cache: "no-store" }).catch((error) => {
-      throw failureOf(error, "network", `${url} cannot be reached, or does not let this page read it`);
+      const hint = error.cause ? "" : ", or does not let this page read it"; // only Node gives a cause
+      throw failureOf(error.cause || error, "network", `${url} cannot be reached${hint}`);
     });
     if (response.status === 404) return null;
     const isPage = response.ok && /^text\/html/.test(response.headers.get("Content-Type") || "");

@@ -83,7 +83,11 @@ async function createFile(name) {
 export default {
   cores: os.availableParallelism ? os.availableParallelism() : os.cpus().length,
   canShareMemory: true,
-  folderUrl: (name) => urls.pathToFileURL(name),
+
+  folderUrl(name) {
+    if (!fs.existsSync(name) || !fs.statSync(name).isDirectory()) throw new Error("no such folder");
+    return urls.pathToFileURL(name);
+  },
 
   startWorker(listen) {
     const worker = new threads.Worker(new URL("node-worker.js", here), { execArgv: [] });

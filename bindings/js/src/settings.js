@@ -24,7 +24,8 @@ export function checkNames(options, known) {
  */
 function checkWhole(name, value, least, most) {
   if (value === undefined || (Number.isInteger(value) && Number(value) >= least && Number(value) <= most)) return;
-  throw new DecisorError("argument", `${name} must be a whole number from ${least} to ${most}, not ${String(value)}`);
+  const given = typeof value === "string" ? `the string "${value}"` : String(value);
+  throw new DecisorError("argument", `${name} must be a whole number from ${least} to ${most}, not ${given}`);
 }
 
 /**
@@ -37,8 +38,9 @@ function locate(model, host) {
   if (!isUrl && !/^[./]/.test(text)) return { name: text, folder: "" };
   try {
     const folder = new URL(".", `${(isUrl ? new URL(text) : host.folderUrl(text)).href.replace(/\/*$/, "")}/`);
-    const last = decodeURIComponent(folder.pathname.split("/").slice(-2)[0]).replace(/\//g, "_");
-    return { name: `/at/${last || "model"}`, folder: folder.href };
+    // The core names a stock model after its folder, or after the repository whose snapshot that is.
+    const [ending] = /(models--[^/]+\/snapshots\/)?[^/]*(?=\/$)/.exec(folder.pathname) || [""];
+    return { name: `/at/${decodeURIComponent(ending) || "model"}`, folder: folder.href };
   } catch (error) {
     throw failureOf(error, "argument", `"${text}" is not the address of a folder`);
   }

@@ -86,6 +86,18 @@ static bool name_stands_for(const char *name, const char *device)
     return strncmp(name, device, length) == 0 && (device[length] == '\0' || device[length] == ':');
 }
 
+static bool name_is_usual(const char *name)
+{
+    static const char *const kinds[] = {"gpu", "cuda", "rocm", "vulkan", "metal", "sycl"};
+    size_t length = strcspn(name, ":");
+    if (name[length] && (!name[length + 1] || name[length + 1 + strspn(name + length + 1, "0123456789")]))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (strlen(kinds[i]) == length && strncmp(name, kinds[i], length) == 0)
+            return true;
+    return false;
+}
+
 static void absence_explain(const Devices *devices, const char *name, Error *error)
 {
     Buffer text = {0};
@@ -101,14 +113,18 @@ static void absence_explain(const Devices *devices, const char *name, Error *err
             buffer_printf(&text, "ggml finds no %s device, so its driver is missing or too old, or there is none; ",
                           kind);
     }
-    if (!is_built)
+    bool is_usual = name_is_usual(name);
+    if (!is_usual)
+        buffer_append_string(&text, "names are like gpu, cuda, cuda:1, rocm, vulkan, metal and sycl; ");
+    else if (!is_built)
         buffer_printf(&text, "this ggml (%s) was built without %s, or cannot load that part or its driver; ",
                       ggml_version(), is_gpu ? "any GPU back end" : "it");
     buffer_append_string(&text, "choose from cpu");
     for (size_t i = 0; i < devices->count; i++)
         buffer_printf(&text, ", %s", devices->facts[i].name);
     if (buffer_check(&text, error))
-        error_set(error, DECISOR_ERROR_UNAVAILABLE, "there is no device \"%.100s\": %s", name, text.data);
+        error_set(error, is_usual ? DECISOR_ERROR_UNAVAILABLE : DECISOR_ERROR_ARGUMENT,
+                  "there is no device \"%.100s\": %s", name, text.data);
     buffer_free(&text);
 }
 
