@@ -14,6 +14,11 @@ header() {
     printf '#include <%s>\n' "$1" | "$compiler" -E -x c - >/dev/null 2>&1 || missing="$missing $2"
 }
 
+# A header does not show that its library is here: another architecture's package brings the same one.
+library() {
+    echo 'int main(void) { return 0; }' | "$compiler" -x c - -o /dev/null "-l$1" 2>/dev/null || missing="$missing $2"
+}
+
 module() {
     python3 -c "import $1" 2>/dev/null || /usr/bin/python3 -c "import $1" 2>/dev/null || missing="$missing $2"
 }
@@ -63,7 +68,7 @@ for job in "$@"; do
         header libswscale/swscale.h libswscale-dev
         ;;
     test)
-        header cmocka.h libcmocka-dev
+        library cmocka libcmocka-dev
         header simde/x86/avx512/dpbusd.h libsimde-dev
         module pytest python3-pytest
         program nm binutils
