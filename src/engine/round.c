@@ -250,7 +250,7 @@ bool round_step(Round *round)
             rows[i].job->error = round->model->backend->failure;
     if (round->done < 1)
         return round->done == PASS_FAILED;
-    if (round->plan.picture_count > 0)
+    if (round->plan.picture_count > 0 && rows[0].job)
         pictures_keep(round, rows[0].job);
     round->is_spoilt = is_spoilt(round);
     for (size_t i = 0; i < round_row_count(round); i++) {
