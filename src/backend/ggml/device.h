@@ -241,9 +241,9 @@ Node *node_multiply(const Builder *builder, Node *left, size_t outputs, Node *ri
 Node *node_project(const Builder *builder, Matrix matrix, Node *input);
 Node *node_norm(const Builder *builder, Node *input, DeviceNorm norm);
 
-/* attention.c: the first stores every token's key and value; the second gives [count][heads * head_width]. */
+/* attention.c: the first stores every token's key and value; the second gives a block's [count][heads * head_width]. */
 Queries attention_prepare(const Builder *builder, const DeviceLayer *layer, Node *normed);
-Node *attention_attend(const Builder *builder, Queries queries, size_t block);
+Node *attention_attend(const Builder *builder, Queries queries, size_t index);
 
 /* delta.c: gives [tokens][value_heads * value_width]. */
 Node *delta_mix(const Builder *builder, const DeviceLayer *layer, Node *normed);
