@@ -38,15 +38,15 @@ def test_f32_is_the_reference(env, name, flags):
         assert max(all_gaps(server, PACKAGES[name])) <= 1e-3
 
 
-# What each package's weights become. ggml has no block for 8 bits with zero points, or for FP8; nor for rows that are
-# no multiple of its blocks, as some of these packages' are.
+# What most of each package's weights become. ggml has no block for 8 bits with zero points, or for FP8; nor for rows
+# that are no multiple of its blocks, as some of these packages' are.
 HELD_AS = {
     "int4-asymmetric": "q4",
     "int4-symmetric": "q4",
     "mlx-4bit": "q4",
     "onnx-script": "q4",
     "onnx-dynamo-symmetric": "q4",
-    "nvfp4": "q4",
+    "nvfp4": "f16",
     "onnx-script-symmetric": "q8",
     "onnx-dynamo": "f16",
     "mlx-8bit": "f16",
@@ -62,6 +62,13 @@ def test_the_default_precision_is_near(env, name):
         assert (card["device"], card["numerics"]) == ("ggml-cpu", "approximate")
         assert card["dtype"] in ([HELD_AS[name]] if name in HELD_AS else ["bf16", "f16"])
         assert statistics.mean(all_gaps(server, PACKAGES[name])) <= 0.02
+
+
+@pytest.mark.parametrize(("name", "has_blocks"), [("nvfp4", True), ("fp8", False)])
+def test_rows_that_fit_a_block_keep_their_published_bits(decisor, env, name, has_blocks):
+    """A third of the NVFP4 package's weights are in rows that fit ggml's blocks of 64."""
+    facts = json.loads(decisor("inspect", PACKAGES[name], *DEVICE, "--json", env=env).stdout)
+    assert facts["published_integers"] is has_blocks
 
 
 def grown_requests(seed, with_media):
