@@ -87,12 +87,15 @@ def complete_in_fish(share, line):
 
 
 def complete_in_zsh(share, line):
-    """zsh completes only on a terminal, so this types at one."""
+    """zsh completes only on a terminal, so this types at one.
+
+    It waits for the prompt: until the line editor has the terminal, the kernel would take Ctrl-U and drop the tab.
+    """
     script = """
         zmodload zsh/zpty
         zpty shell zsh -f
         zpty -w shell "fpath=($1 \\$fpath); autoload compinit; compinit -uD; unsetopt list_ambiguous; LISTMAX=999"
-        zpty -w shell "stty rows 500 columns 200; print RE''ADY"
+        zpty -w shell "stty rows 500 columns 200; PS1=RE''ADY"
         zpty -r shell output '*READY*'
         zpty -w shell "$2"$'\\t\\C-u'"print EN''DED"
         zpty -r shell output '*ENDED*'
