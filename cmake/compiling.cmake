@@ -14,3 +14,8 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wconversion -Wsh
                     -Wmissing-prototypes -Wvla $<$<BOOL:${DECISOR_WERROR}>:-Werror>)
 
 set(core_definitions _GNU_SOURCE _DARWIN_C_SOURCE DECISOR_VERSION="${PROJECT_VERSION}")
+
+find_program(CCACHE_PROGRAM ccache)
+if(CCACHE_PROGRAM AND NOT CMAKE_C_COMPILER_LAUNCHER)
+  set(CMAKE_C_COMPILER_LAUNCHER "${CCACHE_PROGRAM}")
+endif()
