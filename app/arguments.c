@@ -53,6 +53,7 @@ const OptionSpec option_specs[OPTION_COUNT] = {
     [OPTION_AVERAGE_ORDERS] = {"average-orders", 0, NULL,
                                "also ask each choice with its options reversed, and average"},
     [OPTION_MAX_PIXELS] = {"max-pixels", 0, "N", "read images (1638400) and frames (200704) smaller, for speed"},
+    [OPTION_RAW_INPUT] = {"raw-input", 0, NULL, "read control tokens and images as the authors' runtime does"},
     [OPTION_UPRIGHT] = {"upright", 0, NULL, "turn photos as their EXIF orientation says"},
     [OPTION_THREADS] = {"threads", 0, "N", "default: the cores that affinity and cgroup allow"},
     [OPTION_ISA] = {"isa", 0, "NAME", ISA_NAMES "; default: the best"},

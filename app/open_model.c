@@ -8,6 +8,7 @@ static uint32_t switches_read(const Arguments *arguments)
 {
     return (argument_last(arguments, OPTION_NO_SHARE) ? DECISOR_NO_SHARE : 0U) |
            (argument_last(arguments, OPTION_AVERAGE_ORDERS) ? DECISOR_AVERAGE_ORDERS : 0U) |
+           (argument_last(arguments, OPTION_RAW_INPUT) ? DECISOR_RAW_INPUT : 0U) |
            (argument_last(arguments, OPTION_UPRIGHT) ? DECISOR_UPRIGHT : 0U);
 }
 

@@ -55,7 +55,8 @@ enum {
     DECISOR_VERIFY = 1 << 4,         /* hash every file again; decisor_resolve() downloads a damaged one again */
     DECISOR_NO_CACHE = 1 << 5,       /* keep nothing from one request for the next; the answers are the same */
     DECISOR_AVERAGE_ORDERS = 1 << 6, /* also ask each choice with its options reversed, and average the two */
-    DECISOR_UPRIGHT = 1 << 7 /* turn photos as their EXIF orientation says, which the authors' runtime does not */
+    DECISOR_UPRIGHT = 1 << 7,        /* turn photos as their EXIF orientation says, even with DECISOR_RAW_INPUT */
+    DECISOR_RAW_INPUT = 1 << 8       /* read control tokens in text, and images, as the authors' runtime does */
 };
 
 /* Zero or NULL selects each field's default. Start from `decisor_options options = {.size = sizeof options};`. */

@@ -42,6 +42,7 @@ static void options_add(Buffer *text, const DataSet *set, const decisor_options 
     json_add_text(text, "--id-column", set->id_name);
     json_add_string(text, "--confidence", options->confidence ? options->confidence : "typesafe");
     json_add_string(text, "--average-orders", options->flags & DECISOR_AVERAGE_ORDERS ? "on" : "off");
+    json_add_string(text, "--raw-input", options->flags & DECISOR_RAW_INPUT ? "on" : "off");
     json_add_string(text, "--upright", options->flags & DECISOR_UPRIGHT ? "on" : "off");
     (void)snprintf(number, sizeof number, "%.17g", options->recheck_margin);
     json_add_string(text, "--recheck", number);

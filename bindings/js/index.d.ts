@@ -58,6 +58,8 @@ export interface LoadOptions {
   precision?: "auto" | "f32" | "q8" | "q4";
   confidence?: "typesafe" | "entropy";
   averageOrders?: boolean;
+  /** Reads control tokens in text, and images, as the authors' runtime does. */
+  rawInput?: boolean;
   maxPixels?: number;
   /** Default: the cores, up to 8. A page that is not cross-origin isolated has only one. */
   threads?: number;

@@ -1,6 +1,6 @@
 #include "engine/model.h"
 
-enum { MAX_THREADS = 1024, KNOWN_FLAGS = DECISOR_UPRIGHT * 2 - 1 };
+enum { MAX_THREADS = 1024, KNOWN_FLAGS = DECISOR_RAW_INPUT * 2 - 1 };
 
 bool sized_struct_read(const void *given, void *copy, size_t size, const char *name, Error *error)
 {

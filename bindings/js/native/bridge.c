@@ -26,12 +26,14 @@ static double number_of(const Json *settings, const char *key)
 static decisor_options options_of(const Json *settings)
 {
     uint32_t cache_mb = (uint32_t)number_of(settings, "cacheMb");
-    bool averages = json_is(json_get(settings, "averageOrders"), JSON_TRUE);
+    uint32_t flags = (cache_mb ? 0U : DECISOR_NO_CACHE) |
+                     (json_is(json_get(settings, "averageOrders"), JSON_TRUE) ? DECISOR_AVERAGE_ORDERS : 0U) |
+                     (json_is(json_get(settings, "rawInput"), JSON_TRUE) ? DECISOR_RAW_INPUT : 0U);
     return (decisor_options){.size = sizeof(decisor_options),
                              .precision = json_string(json_get(settings, "precision")),
                              .confidence = json_string(json_get(settings, "confidence")),
                              .threads = (uint32_t)number_of(settings, "threads"),
-                             .flags = (cache_mb ? 0U : DECISOR_NO_CACHE) | (averages ? DECISOR_AVERAGE_ORDERS : 0U),
+                             .flags = flags,
                              .progress = progress_forward,
                              .cache_mb = cache_mb,
                              .max_queue = 1 << 16,

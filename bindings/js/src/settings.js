@@ -4,7 +4,8 @@ import { DecisorError, failureOf } from "./errors.js";
 
 const MOST_DEFAULT_THREADS = 8;
 const KNOWN = [
-  "precision", "confidence", "averageOrders", "maxPixels", "threads", "cacheMb", "hub", "onProgress", "signal",
+  "precision", "confidence", "averageOrders", "rawInput", "maxPixels", "threads", "cacheMb", "hub", "onProgress",
+  "signal",
 ];
 
 /**
@@ -68,6 +69,7 @@ export function settingsOf(model, options, host) {
     precision: precision === undefined ? precision : /** @type {typeof precision} */ (String(precision)),
     confidence: confidence === undefined ? confidence : /** @type {typeof confidence} */ (String(confidence)),
     averageOrders: Boolean(averageOrders),
+    rawInput: Boolean(options.rawInput),
     maxPixels,
     threads,
     cacheMb,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ._errors import error_of
 
-OFFLINE, NO_CACHE, AVERAGE_ORDERS, UPRIGHT = 1 << 2, 1 << 5, 1 << 6, 1 << 7
+OFFLINE, NO_CACHE, AVERAGE_ORDERS, UPRIGHT, RAW_INPUT = 1 << 2, 1 << 5, 1 << 6, 1 << 7, 1 << 8
 
 
 class Error(ctypes.Structure):

@@ -163,6 +163,7 @@ def load(
     recheck: float = 0.0,
     average_orders: bool = False,
     max_pixels: int | None = None,
+    raw_input: bool = False,
     upright: bool = False,
     cache_mb: int = 1024,
     offline: bool = False,
@@ -176,6 +177,7 @@ def load(
         if number is not None and not least <= number < 1 << 31:
             raise ArgumentError(f"{option} must be a whole number from {least} up, not {number}")
     flags = offline * _library.OFFLINE | average_orders * _library.AVERAGE_ORDERS | upright * _library.UPRIGHT
+    flags |= raw_input * _library.RAW_INPUT
     options = _library.Options(
         size=ctypes.sizeof(_library.Options),
         precision=precision.encode(),
