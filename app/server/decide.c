@@ -167,7 +167,9 @@ static bool decision_answer(Call *call, Decision *decision, Error *error)
 
 void decide_handle(Call *call)
 {
-    Decision decision = {.exchange = {.dialect = call->route->dialect}, .received_at = system_seconds()};
+    Decision decision = {.exchange = {.dialect = call->route->dialect},
+                         .job = {.cache_salt = call->key_number},
+                         .received_at = system_seconds()};
     if (!body_decode(call))
         return;
     Error error;

@@ -29,7 +29,7 @@ static bool key_matches(const char *sent, const char *key)
     return difference == 0;
 }
 
-static bool key_is_accepted(const Call *call)
+static bool key_accept(Call *call)
 {
     static const char scheme[] = "Bearer ";
     const Arguments *arguments = call->server->arguments;
@@ -38,11 +38,11 @@ static bool key_is_accepted(const Call *call)
         return false;
     sent += strlen(scheme);
     sent += strspn(sent, " ");
-    bool is_accepted = key_from_environment() && key_matches(sent, key_from_environment());
-    for (size_t i = 0; i < arguments->count; i++)
-        if (arguments->items[i].id == OPTION_API_KEY)
-            is_accepted |= key_matches(sent, arguments->items[i].value);
-    return is_accepted;
+    call->key_number = key_from_environment() && key_matches(sent, key_from_environment());
+    for (uint32_t i = 0; i < arguments->count; i++)
+        if (arguments->items[i].id == OPTION_API_KEY && key_matches(sent, arguments->items[i].value))
+            call->key_number = i + 2;
+    return call->key_number > 0;
 }
 
 static bool is_listed(const Server *server, OptionId option, const char *value)
@@ -122,7 +122,7 @@ bool guard_admit(Call *call)
     if (!route)
         return refuse(call, 404, "invalid_request",
                       "no such route; POST questions to /v1/systemone, and see /openapi.json for the rest");
-    if (route->access != ACCESS_OPEN && guard_has_key(call->server) && !key_is_accepted(call)) {
+    if (route->access != ACCESS_OPEN && guard_has_key(call->server) && !key_accept(call)) {
         call_add_header(call, "WWW-Authenticate", "Bearer");
         return refuse(call, 401, "authentication_error",
                       "the API key is missing or wrong; send it as `Authorization: Bearer KEY`");

@@ -71,7 +71,8 @@ struct Call {
     const Route *route; /* NULL for an unknown path */
     char id[40];
     double started_at;
-    bool is_counted; /* in the server's `calls` */
+    bool is_counted;     /* in the server's `calls` */
+    uint32_t key_number; /* which of the server's keys it came with, from 1; else 0 */
 
     Coding coding;
     Buffer body;

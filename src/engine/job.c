@@ -12,6 +12,8 @@ static bool shared_make(Job *job, const Model *model, const Prompts *prompts, Jo
     if (job->arena.failed)
         return fail_memory(error);
     tokens_from_ids(tokens, prompts->shared_ids, count);
+    if (count > 0)
+        tokens[0] = token_with_salt(tokens[0], job->cache_salt);
     if (places && !job_media_place(&job->media, model, prompts, tokens, places, uses, &job->arena, error))
         return false;
     Mask mask = model->package.mask;
@@ -108,6 +110,11 @@ void job_make_keys(Job *job)
             {(char)question->type, (char)question->option_count, (char)question->true_first, (char)job->is_rechecking}};
         memcpy(parts[2].hex + 8, &row->row->temperature, sizeof row->row->temperature);
         row->key = sha256_of(parts, sizeof parts);
+    }
+    for (JobPicture *picture = job->media.pictures; picture; picture = picture->next) {
+        Digest salted[2] = {picture->digest, {""}};
+        memcpy(salted[1].hex, &job->cache_salt, sizeof job->cache_salt);
+        picture->cache_key = sha256_of(salted, sizeof salted);
     }
 }
 

@@ -19,6 +19,13 @@ typedef struct {
     bool is_concluded;
 } JobRow;
 
+/* A row's first token holds its job's cache salt, above the bits that a backend reads. So rows of different salts
+ * differ from the start, and have no saved prefix, answer or part of a prefix tree in common. */
+static inline Token token_with_salt(Token token, uint32_t salt)
+{
+    return (token & UINT32_MAX) | (Token)salt << 32;
+}
+
 typedef struct Job Job;
 
 /* Starts zeroed. */
@@ -28,6 +35,7 @@ struct Job {
     void *context;
     double deadline; /* on system_seconds(), or 0 */
     atomic_bool is_cancelled;
+    uint32_t cache_salt; /* only jobs of one salt reuse one another's work; set before job_prepare() */
 
     /* Set by job_prepare(). */
     Arena arena;
@@ -42,7 +50,7 @@ struct Job {
     /* The outcome. Faults of single questions, a passed deadline among them, are in the questions instead. */
     Error error;
     double submitted_at, started_at, finished_at;
-    size_t computed_tokens; /* of the passes that it took part in */
+    size_t computed_tokens; /* for its salt, in the passes that it took part in */
 
     /* The scheduler's own. */
     Job *next;
@@ -60,7 +68,7 @@ bool job_prepare(Job *job, const Model *model, Request *requests, size_t count, 
 bool job_prepare_within(Job *job, const Model *model, Request *requests, size_t count, TokenBudget budget,
                         Error *error);
 
-/* Sets each row's key. */
+/* Sets each row's key, and each picture's. */
 void job_make_keys(Job *job);
 
 /* Once no more rows will be answered: averages the two orders of each question that was asked in both, and calibrates.

@@ -7,6 +7,7 @@
 typedef struct JobPicture {
     TowerPicture picture;
     Digest digest;
+    Digest cache_key; /* set only when results are cached */
     size_t tokens;
     bool is_known;  /* its rows are filled */
     bool is_listed; /* for the job's current pass */

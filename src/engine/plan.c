@@ -175,8 +175,9 @@ static bool forest_add(Builder builder, Range all, Arena *arena, Error *error)
     size_t token_count = 0;
     bool has_places = false;
     for (size_t i = 0; i < all.count; i++) {
-        const PlanRow *row = all.rows[i];
-        token_count += row->tokens.length - size_max(row->start, shared_with_previous(&builder, all.rows, i));
+        PlanRow *row = all.rows[i];
+        row->added_tokens = row->tokens.length - size_max(row->start, shared_with_previous(&builder, all.rows, i));
+        token_count += row->added_tokens;
         plan->longest_row = size_max(plan->longest_row, row->tokens.length);
         has_places |= row->tokens.shared_places != NULL;
     }

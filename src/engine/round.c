@@ -44,8 +44,9 @@ static PrefixMatch origin_find(const Round *round, const TokenRow *row, bool *is
     *is_cached = match.usable > length;
     if (*is_cached)
         return match;
-    bool has_lead =
-        length > 0 && length <= row->shared_count && memcmp(row->shared, lead->tokens, length * sizeof(Token)) == 0;
+    bool has_lead = length > 0 && length <= row->shared_count &&
+                    token_with_salt(row->shared[0], 0) == lead->tokens[0] &&
+                    memcmp(row->shared + 1, lead->tokens + 1, (length - 1) * sizeof(Token)) == 0;
     return (PrefixMatch){has_lead ? (Prefix *)&lead->prefix : NULL, has_lead ? length : 0, match.matched};
 }
 
@@ -94,7 +95,7 @@ void round_add(Round *round, Job *job)
         cost += previous ? row_cost(round, row, previous) : 0;
         if (cost > limit || (previous && job->is_isolated))
             break;
-        buffer_append(&round->rows, &(RoundRow){job, row, NULL}, sizeof(RoundRow));
+        buffer_append(&round->rows, &(RoundRow){job, row, NULL, job->cache_salt}, sizeof(RoundRow));
         if (round->rows.failed)
             break;
         previous = row;
@@ -163,8 +164,8 @@ static bool pictures_list(Round *round, Error *error)
             JobPicture *picture = use->picture;
             if (picture->is_known || picture->is_listed || use->end <= round->plan_rows[i].start)
                 continue;
-            picture->is_known =
-                has_saved_work(round) && memo_recall(&round->caches->pictures, &picture->digest, picture->picture.rows);
+            picture->is_known = has_saved_work(round) &&
+                                memo_recall(&round->caches->pictures, &picture->cache_key, picture->picture.rows);
             picture->is_listed = !picture->is_known;
             if (picture->is_listed)
                 pictures[round->plan.picture_count++] = picture->picture;
@@ -178,7 +179,8 @@ static void pictures_keep(const Round *round, const Job *job)
     for (JobPicture *picture = job->media.pictures; picture; picture = picture->next) {
         picture->is_known |= picture->is_listed;
         if (picture->is_listed && has_saved_work(round))
-            memo_add(&round->caches->pictures, &picture->digest, picture->picture.rows, picture_bytes(round, picture));
+            memo_add(&round->caches->pictures, &picture->cache_key, picture->picture.rows,
+                     picture_bytes(round, picture));
     }
 }
 
@@ -241,6 +243,15 @@ static bool is_spoilt(const Round *round)
     return false;
 }
 
+/* The work for other salts is left out, since its size tells of their requests. */
+static size_t salt_tokens(const Round *round, uint32_t cache_salt)
+{
+    size_t tokens = 0;
+    for (size_t i = 0; i < round_row_count(round); i++)
+        tokens += rows_of(round)[i].cache_salt == cache_salt ? round->plan_rows[i].added_tokens : 0;
+    return tokens;
+}
+
 bool round_step(Round *round)
 {
     round->done = round->model->backend->pass_step(round->pass);
@@ -261,7 +272,7 @@ bool round_step(Round *round)
         else
             row_answer(round, rows[i].row, &round->plan_rows[i]);
         if (i == 0 || rows[i].job != rows[i - 1].job)
-            rows[i].job->computed_tokens += round->plan.token_count;
+            rows[i].job->computed_tokens += salt_tokens(round, rows[i].cache_salt);
     }
     return true;
 }

@@ -10,13 +10,14 @@ typedef struct {
     Job *job; /* NULL once the job is dropped */
     JobRow *row;
     Prefix *held; /* in the cache, for this row and those after it of the same state */
+    uint32_t cache_salt;
 } RoundRow;
 
 /* What is kept from one request for the next. */
 typedef struct {
     PrefixCache prefixes;
     Memo answers;  /* by a row's key */
-    Memo pictures; /* the tower's rows, by the pixels' digest */
+    Memo pictures; /* the tower's rows, by the pixels' digest and the cache salt */
 } Caches;
 
 /* Starts zeroed but for the first three fields. */
