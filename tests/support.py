@@ -13,13 +13,15 @@ REQUESTS = json.loads((MODELS / "requests.json").read_bytes())
 MODELS3 = ROOT / "tests" / "models3"  # those with a vision tower
 MODEL3_NAMES = sorted(path.name for path in MODELS3.iterdir() if path.is_dir())
 REQUESTS3 = json.loads((MODELS3 / "requests.json").read_bytes())
+RAW_REQUESTS = ("special-tokens", "literal-pads")  # the reference takes their text for control tokens
 FORMATS = ROOT / "tests" / "formats"
 FORMAT_NAMES = sorted(path.name.removesuffix(".expected.json") for path in FORMATS.glob("*.expected.json"))
 
 
-def expected(model, folder=MODELS):
-    """What the reference gives for each of the folder's requests."""
-    return json.loads((folder / f"{model}.expected.json").read_bytes())
+def expected(model, folder=MODELS, *, raw=False):
+    """What the reference gives for the folder's requests: for those that need --raw-input, or for all the others."""
+    entries = json.loads((folder / f"{model}.expected.json").read_bytes())
+    return {name: entry for name, entry in entries.items() if (name in RAW_REQUESTS) == raw}
 
 
 def expected_probabilities(package, request):

@@ -3,7 +3,8 @@
 
 #include "base/buffer.h"
 
-/* Takes the standard alphabet, padded, with no white space. `bytes` needs room for `text.length / 4 * 3`. */
+/* Takes the standard and the URL-safe alphabet, padded or not, and skips white space. `bytes` needs room for
+ * `text.length / 4 * 3 + 2`. */
 bool base64_decode(Text text, char *bytes, size_t *length);
 
 #endif

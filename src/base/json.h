@@ -1,5 +1,6 @@
 /* JSON as Python's json module reads and writes it, because prompts contain its output: members keep their order, a
- * repeated key keeps its first position and last value, integers have any size, and strings may hold NUL. */
+ * repeated key keeps its first position and last value, integers have any size, and strings may hold NUL. An unpaired
+ * surrogate reads as U+FFFD. */
 #ifndef DECISOR_BASE_JSON_H
 #define DECISOR_BASE_JSON_H
 

@@ -135,10 +135,14 @@ static bool parse_escape(Parser *parser, uint32_t *code_point)
         return false;
     if (*code_point < 0xD800 || *code_point > 0xDFFF)
         return true;
+    Parser ahead = *parser;
     uint32_t low = 0;
-    if (*code_point >= 0xDC00 || !accept_word(parser, "\\u") || !parse_hex(parser, &low) || low >> 10 != 0xDC00 >> 10)
-        return refuse(parser, "unpaired surrogate escape");
-    *code_point = 0x10000 + ((*code_point - 0xD800) << 10) + (low - 0xDC00);
+    if (*code_point < 0xDC00 && accept_word(&ahead, "\\u") && parse_hex(&ahead, &low) && low >> 10 == 0xDC00 >> 10) {
+        *code_point = 0x10000 + ((*code_point - 0xD800) << 10) + (low - 0xDC00);
+        parser->at = ahead.at;
+    } else {
+        *code_point = 0xFFFD; /* half a pair, as is left where UTF-16 text was cut to a length */
+    }
     return true;
 }
 

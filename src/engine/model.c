@@ -144,6 +144,7 @@ static Model *model_read(const char *name, const decisor_options *options, bool 
               package_open(&model->package, source, error) && family_load(model, error) &&
               (options->flags & DECISOR_NO_WEIGHTS || take_weights(&model->package, error)) &&
               (!origin.base || hub_finish(origin.base, error)) && (!origin.own || hub_finish(origin.own, error));
+    model->family.parses_control_tokens = options->flags & DECISOR_RAW_INPUT;
     hub_close(origin.base);
     hub_close(origin.own);
     model->package.files.source = model->package.outer_files.source = (PackageSource){0};

@@ -63,10 +63,11 @@ static void questions_list(Buffer *text, const Request *request)
     buffer_append_string(text, "\n");
 }
 
-void code_prompt_write_shared(const Family *family, Buffer *text, const Request *request, Text media, size_t *state_end)
+LiteralSpan code_prompt_write_shared(const Family *family, Buffer *text, const Request *request, Text media)
 {
     buffer_append_string(text, OPENING);
     buffer_append_text(text, media);
+    size_t start = text->length;
     if (family->lists_questions && media.length == 0)
         questions_list(text, request);
     buffer_append_string(text, "State:\n");
@@ -74,8 +75,9 @@ void code_prompt_write_shared(const Family *family, Buffer *text, const Request 
         buffer_append_string(text, "(empty)");
     else
         json_write_unquoted(text, request->state, JSON_SPACED);
-    *state_end = text->length;
+    LiteralSpan users_text = {start, text->length};
     buffer_append_string(text, "\n\nQuestion");
+    return users_text;
 }
 
 bool code_prompt_encode(const Family *family, const Question *question, TokenList *ids, TokenList *read_at,
@@ -85,14 +87,16 @@ bool code_prompt_encode(const Family *family, const Question *question, TokenLis
     const CodePrompt *prompt = family->own;
     Buffer text = {0};
     buffer_append_string(&text, ":\n");
+    size_t start = text.length;
     instructions_write(&text, question);
     buffer_append_string(&text, "\n\nOptions:\n");
     for (size_t i = 0; i < question->option_count; i++) {
         buffer_printf(&text, "%s: ", prompt->codes[i]);
         option_write(&text, question, i);
     }
+    LiteralSpan users_text = {start, text.length};
     buffer_printf(&text, "\nReply with only the code of the best option.<|im_end|>\n%s", prompt->generation_prompt);
-    bool ok = family_encode_buffer(family, &text, ids, error);
+    bool ok = family_encode_buffer(family, &text, users_text, ids, error);
     buffer_free(&text);
     return ok;
 }

@@ -16,8 +16,7 @@ typedef struct {
 /* Sets the family up, except for the codes and the readout. `lists_questions` must be set before. */
 CodePrompt *code_prompt_open(Family *family, bool has_think_block, Error *error);
 
-void code_prompt_write_shared(const Family *family, Buffer *text, const Request *request, Text media,
-                              size_t *state_end);
+LiteralSpan code_prompt_write_shared(const Family *family, Buffer *text, const Request *request, Text media);
 bool code_prompt_encode(const Family *family, const Question *question, TokenList *ids, TokenList *read_at,
                         Error *error);
 void code_prompt_read_out(const Family *family, Question *question, const float *const *hidden, float *scratch);

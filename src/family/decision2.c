@@ -54,15 +54,21 @@ static bool decision2_load_weights(Family *family, Error *error)
                 package->head_file);
 }
 
-static void decision2_write_shared(const Family *family, Buffer *text, const Request *request, Text media,
-                                   size_t *state_end)
+static LiteralSpan content_write(Buffer *text, const Json *content, const char *after)
+{
+    size_t start = text->length;
+    json_write_unquoted(text, content, JSON_CANONICAL);
+    LiteralSpan users_text = {start, text->length};
+    buffer_append_string(text, after);
+    return users_text;
+}
+
+static LiteralSpan decision2_write_shared(const Family *family, Buffer *text, const Request *request, Text media)
 {
     (void)family;
     (void)media;
     buffer_append_string(text, "Context:\n");
-    json_write_unquoted(text, request->state, JSON_CANONICAL);
-    *state_end = text->length;
-    buffer_append_string(text, "\n\nTask");
+    return content_write(text, request->state, "\n\nTask");
 }
 
 /* The option that the prompt shows in this place. */
@@ -71,17 +77,20 @@ static size_t option_shown(const Question *question, size_t place)
     return question->true_first ? 1 - place : place;
 }
 
-static void option_write(Buffer *text, const Question *question, size_t index)
+static LiteralSpan option_write(Buffer *text, const Question *question, size_t index)
 {
     const Option *option = &question->options[index];
     buffer_append_string(text, "\n<option>\n{\"description\":");
+    size_t start = text->length;
     if (question->type == QUESTION_NOUL && !option->description)
         buffer_append_string(text, index ? "\"Yes\"" : "\"No\"");
     else
         json_write(text, option->description, JSON_CANONICAL);
     buffer_append_string(text, ",\"key\":");
     json_write_string(text, option->key);
+    LiteralSpan users_text = {start, text->length};
     buffer_append_string(text, "}\n</option>");
+    return users_text;
 }
 
 /* The question, each option and the ending are tokenized apart, as in training; joined, they give other ids. */
@@ -90,19 +99,18 @@ static bool decision2_encode(const Family *family, const Question *question, Tok
 {
     Buffer text = {0};
     buffer_printf(&text, " type: %s\nQuestion:\n", question_type_name(question->type));
-    json_write_unquoted(&text, question->instructions, JSON_CANONICAL);
-    buffer_append_string(&text, "\nOptions:");
-    bool ok = family_encode_buffer(family, &text, ids, error);
+    LiteralSpan users_text = content_write(&text, question->instructions, "\nOptions:");
+    bool ok = family_encode_buffer(family, &text, users_text, ids, error);
     for (size_t place = 0; ok && place < question->option_count; place++) {
         size_t before = ids->count;
-        option_write(&text, question, option_shown(question, place));
-        ok = family_encode_buffer(family, &text, ids, error) &&
+        users_text = option_write(&text, question, option_shown(question, place));
+        ok = family_encode_buffer(family, &text, users_text, ids, error) &&
              (ids->count > before || fail(error, DECISOR_ERROR_MODEL, "tokenizer.json cannot spell an option")) &&
              token_list_append(read_at, &(uint32_t){(uint32_t)ids->count - 1}, 1, error);
     }
     buffer_append_string(&text,
                          "\n\nSelect the single option best supported by the context and instructions.\nDecision:");
-    ok = ok && family_encode_buffer(family, &text, ids, error);
+    ok = ok && family_encode_buffer(family, &text, (LiteralSpan){0}, ids, error);
     buffer_free(&text);
     return ok;
 }

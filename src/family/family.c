@@ -15,9 +15,10 @@ bool family_open(Family *family, Package *package, Tokenizer tokenizer, Error *e
     return family->kind->open(family, error);
 }
 
-bool family_encode_buffer(const Family *family, Buffer *buffer, TokenList *ids, Error *error)
+bool family_encode_buffer(const Family *family, Buffer *buffer, LiteralSpan users_text, TokenList *ids, Error *error)
 {
-    bool ok = buffer_check(buffer, error) && tokenizer_encode(&family->tokenizer, buffer_text(buffer), ids, error);
+    bool ok = buffer_check(buffer, error) && tokenizer_encode_prompt(&family->tokenizer, buffer_text(buffer),
+                                                                     family_literal(family, users_text), ids, error);
     buffer_truncate(buffer, 0);
     return ok;
 }

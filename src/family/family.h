@@ -44,8 +44,9 @@ typedef struct {
     bool (*load_weights)(Family *family, Error *error);
 
     /* The prompt from its start to the end of the first word after the state. Both split patterns always cut after a
-     * word, so this text can be tokenized once for all questions. `state_end` is the offset where the state ends. */
-    void (*write_shared)(const Family *family, Buffer *text, const Request *request, Text media, size_t *state_end);
+     * word, so this text can be tokenized once for all questions. It returns the span that holds users' text, which
+     * ends with the state. */
+    LiteralSpan (*write_shared)(const Family *family, Buffer *text, const Request *request, Text media);
 
     /* Appends the rest of the row's ids, and the read positions before the last, counted within those ids. */
     bool (*encode)(const Family *family, const Question *question, TokenList *ids, TokenList *read_at, Error *error);
@@ -68,6 +69,7 @@ struct Family {
     bool counts_state_once; /* in a request's usage */
     bool lists_questions;   /* ahead of the state */
     bool reads_media;
+    bool parses_control_tokens; /* in users' text too, as the authors' runtime does */
     uint32_t image_pad, video_pad;
 };
 
@@ -96,8 +98,13 @@ void family_answer(const Family *family, Request *request, const Row *row, const
 /* The id of `text`, or NO_TOKEN when it is not one token. */
 bool family_find_token(const Family *family, const char *text, uint32_t *id, Error *error);
 
+static inline LiteralSpan family_literal(const Family *family, LiteralSpan users_text)
+{
+    return family->parses_control_tokens ? (LiteralSpan){0} : users_text;
+}
+
 /* Appends the ids of the text in `buffer`, and empties it. */
-bool family_encode_buffer(const Family *family, Buffer *buffer, TokenList *ids, Error *error);
+bool family_encode_buffer(const Family *family, Buffer *buffer, LiteralSpan users_text, TokenList *ids, Error *error);
 
 /* In a fixed order, and independent of the instruction set. */
 float dot_product(const float *left, const float *right, size_t width);

@@ -14,7 +14,7 @@ typedef struct {
     size_t long_limit; /* with long context */
     size_t valid_questions;
     size_t shared_bytes;  /* at least */
-    bool has_literal_pad; /* in the shared text, beside media */
+    bool has_literal_pad; /* in the shared text, beside media; only where control tokens are parsed */
 } Encoder;
 
 static uint32_t *list_keep(Request *request, const TokenList *list, Error *error)
@@ -57,15 +57,16 @@ static bool shared_encode(Encoder *encoder, const Media *media, Error *error)
     Buffer markers = {0};
     Buffer text = {0};
     TokenList ids = {0};
-    size_t state_end = 0;
     size_t pads = media_prompt_write(&markers, media, request->attachment_count, prompts->units);
-    family->kind->write_shared(family, &text, request, buffer_text(&markers), &state_end);
+    LiteralSpan users_text = family->kind->write_shared(family, &text, request, buffer_text(&markers));
+    LiteralSpan literal = family_literal(family, users_text);
     bool ok = buffer_check(&markers, error) && buffer_check(&text, error) &&
-              tokenizer_encode(&family->tokenizer, buffer_text(&text), &ids, error);
+              tokenizer_encode_prompt(&family->tokenizer, buffer_text(&text), literal, &ids, error);
     prompts->shared_count = ids.count + pads;
     bool fits = ok && prompts->shared_count <= encoder->limit;
     if (fits && family->counts_state_once) {
-        ok = tokenizer_count_before(&family->tokenizer, buffer_text(&text), state_end, &prompts->state_count, error);
+        ok = tokenizer_count_before(&family->tokenizer, buffer_text(&text), literal, users_text.end,
+                                    &prompts->state_count, error);
         prompts->state_count += pads;
     }
     ok = ok && (!fits || shared_keep(encoder, &ids, error));

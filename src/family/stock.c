@@ -14,7 +14,7 @@ static bool code_try(const Family *family, const TokenList *before, size_t index
     TokenList after = {0};
     buffer_printf(&text, "%s%s", prompt->generation_prompt, prompt->codes[index]);
     bool ok = family_find_token(family, prompt->codes[index], id, error) &&
-              family_encode_buffer(family, &text, &after, error);
+              family_encode_buffer(family, &text, (LiteralSpan){0}, &after, error);
     if (!ok || after.count != before->count + 1 || after.ids[before->count] != *id ||
         (before->count > 0 && memcmp(after.ids, before->ids, before->count * sizeof *after.ids) != 0))
         *id = NO_TOKEN;

@@ -92,13 +92,12 @@ bool attachment_decode(Request *request, Attachment *attachment, const Json *val
     }
     if (text.length == 0)
         return refuse_malformed(request, attachment, "the file is empty", error);
-    char *bytes = arena_array(&request->arena, char, text.length / 4 * 3 + 1);
+    char *bytes = arena_array(&request->arena, char, text.length / 4 * 3 + 2);
     if (!bytes)
         return fail_memory(error);
     attachment->bytes.data = bytes;
     return base64_decode(text, bytes, &attachment->bytes.length) ||
-           refuse_malformed(request, attachment,
-                            "not valid base64; use the standard alphabet, with padding and no white space", error);
+           refuse_malformed(request, attachment, "not valid base64; it is cut short, or holds other characters", error);
 }
 
 static bool room_make(Request *request, Error *error)

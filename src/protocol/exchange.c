@@ -29,7 +29,8 @@ static bool batch_check(Exchange *exchange, Error *error)
     if (entries->count > MAX_BATCH_ENTRIES)
         return request_refuse(outer, (Fault){.reason = "request_tokens", .limit = MAX_BATCH_ENTRIES}, error,
                               "%s: more than 10,000 entries make too many tokens for one batch; split it", field);
-    return request_check_model(outer, exchange->body, error) && request_read_options(outer, exchange->body, error);
+    return request_check_spelling(outer, exchange->body, FIELDS_OF_REQUEST, error) &&
+           request_check_model(outer, exchange->body, error) && request_read_options(outer, exchange->body, error);
 }
 
 static bool batch_read(Exchange *exchange, Multipart *multipart, Error *error)

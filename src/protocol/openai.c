@@ -83,6 +83,16 @@ static bool item_translate(Buffer *output, const Json *item, bool is_level)
     return true;
 }
 
+static bool question_check_spelling(Request *outer, const Json *question, size_t index, Error *error)
+{
+    const Json *items = json_get(question, json_is_string(json_get(question, "type"), "score") ? "levels" : "choices");
+    Misspelling slip = misspelling_find(question, FIELDS_OF_OPENAI_QUESTION);
+    for (size_t i = 0; !slip.sent && json_is(items, JSON_ARRAY) && i < items->count; i++)
+        slip = misspelling_find(&items->items[i], FIELDS_OF_OPENAI_ITEM);
+    return !slip.sent || request_refuse(outer, (Fault){.field = "questions"}, error,
+                                        "questions[%zu]: " MISSPELLING_FORMAT, index, slip.sent, slip.meant);
+}
+
 static bool question_translate(Request *outer, Buffer *output, const Json *question, size_t index, Error *error)
 {
     const Fault fault = {.field = "questions"};
@@ -122,14 +132,16 @@ const Json *openai_translate(Request *outer, const Json *body, Error *error)
     const Json *questions = json_get(body, "questions");
     Buffer state = {0};
     Buffer text = {0};
-    bool ok = input_join(outer, &state, json_get(body, "input"), error) && buffer_check(&state, error);
+    bool ok = request_check_spelling(outer, body, FIELDS_OF_REQUEST, error) &&
+              input_join(outer, &state, json_get(body, "input"), error) && buffer_check(&state, error);
     buffer_append_string(&text, "{");
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         member_copy(&text, kept[i], json_get(body, kept[i]));
     json_add_text(&text, "state", buffer_text(&state));
     buffer_append_string(&text, ",\"questions\":{");
     for (size_t i = 0; ok && i < questions->count; i++)
-        ok = question_translate(outer, &text, &questions->items[i], i, error);
+        ok = question_check_spelling(outer, &questions->items[i], i, error) &&
+             question_translate(outer, &text, &questions->items[i], i, error);
     buffer_append_string(&text, "}}");
     const Json *translated =
         ok && buffer_check(&text, error) ? request_parse_json(outer, buffer_text(&text), error) : NULL;

@@ -34,6 +34,26 @@ static bool text_is_blank(Text text)
     return true;
 }
 
+static bool spelling_check(Request *request, Question *question, const Json *object, FieldSet set)
+{
+    Misspelling slip = misspelling_find(object, set);
+    bool is_choice = set == FIELDS_OF_CHOICE;
+    return !slip.sent ||
+           question_refuse(request, question, malformed(is_choice ? "choices" : slip.sent, "extra_forbidden"),
+                           "%s" MISSPELLING_FORMAT, is_choice ? "choices: " : "", slip.sent, slip.meant);
+}
+
+/* These would be left out of the prompt. */
+static bool placement_check(Request *request, Question *question, const Json *source)
+{
+    static const char *const outer_fields[] = {"state", "images", "videos"};
+    for (size_t i = 0; i < COUNT_OF(outer_fields); i++)
+        if (!json_is_falsy(json_get(source, outer_fields[i])))
+            return question_refuse(request, question, malformed(outer_fields[i], "extra_forbidden"),
+                                   "%s belongs beside questions, not inside one", outer_fields[i]);
+    return true;
+}
+
 static bool type_read(Request *request, Question *question)
 {
     const Json *type = question->sent_type;
@@ -100,6 +120,8 @@ static bool option_read(Request *request, Question *question, const char *field,
         *option = (Option){source->members[index].key, &source->members[index].value};
     } else {
         const Json *key = json_get(&source->items[index], "key");
+        if (!spelling_check(request, question, &source->items[index], FIELDS_OF_CHOICE))
+            return false;
         if (!json_is(key, JSON_STRING))
             return question_refuse(request, question, malformed(field, "string_type"),
                                    "choices: item %zu must be an object with a string key", index + 1);
@@ -228,7 +250,8 @@ bool question_read(Request *request, Question *question, const Json *source)
         return question_refuse(request, question, malformed(NULL, "dict_type"),
                                "a question must be an object with a type, not %s", json_kind_name(source));
     question->sent_type = json_get(source, "type");
-    if (!preset_check(request, question, source) || !type_read(request, question) ||
+    if (!spelling_check(request, question, source, FIELDS_OF_QUESTION) || !placement_check(request, question, source) ||
+        !preset_check(request, question, source) || !type_read(request, question) ||
         !extensions_read(request, question, source))
         return false;
     const Json *instructions = json_get(source, "instructions");

@@ -58,6 +58,15 @@ bool question_refuse(Request *request, Question *question, Fault fault, const ch
     return false;
 }
 
+bool request_check_spelling(Request *request, const Json *object, FieldSet set, Error *error)
+{
+    Misspelling slip = misspelling_find(object, set);
+    bool is_option = set == FIELDS_OF_OPTIONS;
+    return !slip.sent ||
+           request_refuse(request, (Fault){.field = is_option ? "options" : slip.sent, .kind = "extra_forbidden"},
+                          error, "%s" MISSPELLING_FORMAT, is_option ? "options: " : "", slip.sent, slip.meant);
+}
+
 bool request_check_model(Request *request, const Json *body, Error *error)
 {
     const Json *model = json_get(body, "model");
@@ -75,6 +84,8 @@ static bool fields_check(Request *request, const Json *body, Error *error)
     if (!json_is_missing(json_get(body, "states")))
         return request_refuse(request, (Fault){.field = "states", .kind = "extra_forbidden"}, error,
                               "states: a batch cannot be asked here; send each state as a request of its own");
+    if (!request_check_spelling(request, body, FIELDS_OF_REQUEST, error))
+        return false;
     const Json *state = json_get(body, "state");
     if (!json_is_content(state))
         return request_refuse(request, (Fault){.field = "state", .kind = state ? "string_type" : "missing"}, error,
@@ -114,7 +125,7 @@ bool request_read_options(Request *request, const Json *body, Error *error)
     }
     request->return_meta |= json_is(json_get(options, "return_meta"), JSON_TRUE);
     request->long_context |= json_is(json_get(options, "long_context"), JSON_TRUE);
-    return true;
+    return request_check_spelling(request, options, FIELDS_OF_OPTIONS, error);
 }
 
 static bool media_fields_read(Request *request, const Json *body, Surroundings surroundings, Error *error)

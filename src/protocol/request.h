@@ -2,7 +2,7 @@
 #ifndef DECISOR_PROTOCOL_REQUEST_H
 #define DECISOR_PROTOCOL_REQUEST_H
 
-#include "base/json.h"
+#include "protocol/spelling.h"
 
 /* MAX_QUESTIONS and MAX_ATTACHMENTS only bound memory until there are tokens to count. */
 enum { MAX_OPTIONS = 255, MAX_LEVELS = 10, MAX_QUESTIONS = 100000, MAX_ATTACHMENTS = 4096 };
@@ -77,6 +77,7 @@ typedef struct {
 bool request_read_within(Request *request, const Json *body, Surroundings surroundings, Error *error);
 
 /* The parts of request_read() that also apply to the body around a batch. */
+bool request_check_spelling(Request *request, const Json *object, FieldSet set, Error *error);
 bool request_check_model(Request *request, const Json *body, Error *error);
 bool request_read_options(Request *request, const Json *body, Error *error);
 

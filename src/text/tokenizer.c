@@ -46,19 +46,55 @@ static bool encode_added(Encoder *encoder, AddedStage stage, EncodeStep *between
     return true;
 }
 
-static bool encode_normalized(Encoder *encoder, Text text, size_t limit, Error *error)
+static bool normalize(Encoder *encoder, Text *text, size_t *limit, Error *error)
 {
-    if (encoder->tables->tokenizer_class == TOKENIZER_QWEN2 &&
-        !nfc_normalize(&encoder->normalizer, &text, &limit, error))
-        return false;
-    return encode_added(encoder, ADDED_NORMALIZED, encode_pieces, text, limit, error);
+    return encoder->tables->tokenizer_class != TOKENIZER_QWEN2 ||
+           nfc_normalize(&encoder->normalizer, text, limit, error);
 }
 
-static bool encode_up_to(const Tokenizer *tokenizer, Text text, size_t limit, TokenList *tokens, Error *error)
+static bool encode_normalized(Encoder *encoder, Text text, size_t limit, Error *error)
 {
+    return normalize(encoder, &text, &limit, error) &&
+           encode_added(encoder, ADDED_NORMALIZED, encode_pieces, text, limit, error);
+}
+
+static bool encode_template(Encoder *encoder, Text text, size_t limit, Error *error)
+{
+    return encode_added(encoder, ADDED_RAW, encode_normalized, text, limit, error);
+}
+
+static bool encode_literal(Encoder *encoder, Text text, size_t limit, Error *error)
+{
+    return normalize(encoder, &text, &limit, error) && encode_pieces(encoder, text, limit, error);
+}
+
+/* Out to the added tokens on either side. Only there can text be cut without changing its ids. */
+static LiteralSpan span_widen(const TokenizerTables *tables, Text text, LiteralSpan span)
+{
+    LiteralSpan wide = {0, text.length};
+    for (AddedStage stage = 0; stage < ADDED_STAGE_COUNT; stage++) {
+        AddedMatch match;
+        while ((match = added_match(tables, stage, (Text){text.data, span.start}, wide.start)).id != NO_TOKEN)
+            wide.start = match.end;
+        wide.end = added_match(tables, stage, (Text){text.data, wide.end}, span.end).start;
+    }
+    return wide;
+}
+
+static bool encode_up_to(const Tokenizer *tokenizer, Text text, LiteralSpan literal, size_t limit, TokenList *tokens,
+                         Error *error)
+{
+    static EncodeStep *const steps[] = {encode_template, encode_literal, encode_template};
     Encoder encoder = {.tables = tokenizer->tables, .tokens = tokens};
+    if (literal.start < literal.end)
+        literal = span_widen(encoder.tables, text, literal);
+    else
+        literal = (LiteralSpan){text.length, text.length};
+    const size_t cuts[] = {0, literal.start, literal.end, text.length};
     size_t count = tokens->count;
-    bool encoded = encode_added(&encoder, ADDED_RAW, encode_normalized, text, limit, error);
+    bool encoded = true;
+    for (size_t i = 0; encoded && i < COUNT_OF(steps) && cuts[i] < limit; i++)
+        encoded = steps[i](&encoder, (Text){text.data + cuts[i], cuts[i + 1] - cuts[i]}, limit - cuts[i], error);
     if (!encoded)
         tokens->count = count;
     normalizer_free(&encoder.normalizer);
@@ -68,16 +104,23 @@ static bool encode_up_to(const Tokenizer *tokenizer, Text text, size_t limit, To
 
 bool tokenizer_encode(const Tokenizer *tokenizer, Text text, TokenList *tokens, Error *error)
 {
-    return encode_up_to(tokenizer, text, text.length, tokens, error);
+    return encode_up_to(tokenizer, text, (LiteralSpan){0}, text.length, tokens, error);
 }
 
-bool tokenizer_count_before(const Tokenizer *tokenizer, Text text, size_t offset, size_t *count, Error *error)
+bool tokenizer_encode_prompt(const Tokenizer *tokenizer, Text text, LiteralSpan literal, TokenList *tokens,
+                             Error *error)
+{
+    return encode_up_to(tokenizer, text, literal, text.length, tokens, error);
+}
+
+bool tokenizer_count_before(const Tokenizer *tokenizer, Text text, LiteralSpan literal, size_t offset, size_t *count,
+                            Error *error)
 {
     /* A token that holds part of a character ends where the character does. */
     while (offset > 0 && offset < text.length && is_continuation_byte(text.data[offset]))
         offset--;
     TokenList tokens = {0};
-    bool encoded = encode_up_to(tokenizer, text, offset, &tokens, error);
+    bool encoded = encode_up_to(tokenizer, text, literal, offset, &tokens, error);
     *count = tokens.count;
     token_list_free(&tokens);
     return encoded;

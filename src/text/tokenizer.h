@@ -34,9 +34,18 @@ size_t tokenizer_id_limit(const Tokenizer *tokenizer);
 /* Appends the ids of `text`, which is well-formed UTF-8. Adds no BOS or EOS. */
 bool tokenizer_encode(const Tokenizer *tokenizer, Text text, TokenList *tokens, Error *error);
 
+/* Bytes of a prompt that are users' text. No added token is found in them, or reaching into them. */
+typedef struct {
+    size_t start, end;
+} LiteralSpan;
+
+bool tokenizer_encode_prompt(const Tokenizer *tokenizer, Text text, LiteralSpan literal, TokenList *tokens,
+                             Error *error);
+
 /* The number of leading tokens of `text` that end at or before its byte `offset`, as Transformers' offsets give it.
  * A token's trailing spaces count as part of it, whatever a post-processor's `trim_offsets` says. */
-bool tokenizer_count_before(const Tokenizer *tokenizer, Text text, size_t offset, size_t *count, Error *error);
+bool tokenizer_count_before(const Tokenizer *tokenizer, Text text, LiteralSpan literal, size_t offset, size_t *count,
+                            Error *error);
 
 bool token_list_append(TokenList *tokens, const uint32_t *ids, size_t count, Error *error);
 void token_list_free(TokenList *tokens);

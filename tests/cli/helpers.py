@@ -39,8 +39,8 @@ def ask(decisor, model, request, *flags, **options):
     return json.loads(send(decisor, "ask", model, request, *flags, **options).stdout)
 
 
-def rows(decisor, model, request):
-    return json.loads(send(decisor, "tokens", model, request).stdout)["rows"]
+def rows(decisor, model, request, *flags):
+    return json.loads(send(decisor, "tokens", model, request, *flags).stdout)["rows"]
 
 
 def assert_refused(result, *causes):

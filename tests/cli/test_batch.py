@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from data_sets import HEADER, QUESTIONS, TICKETS, lines, parsed_lines, parsed_table, questions_file, saved, table
 from helpers import ATTENTION, NOUL, assert_refused
-from support import MODELS3, PROGRAM, REQUESTS, REQUESTS3, expected_probabilities, probabilities
+from support import MODELS3, PROGRAM, RAW_REQUESTS, REQUESTS, REQUESTS3, expected_probabilities, probabilities
 
 
 @pytest.fixture
@@ -20,6 +20,7 @@ def batch(decisor, tmp_path):
 
 @pytest.mark.parametrize("model, requests", [(ATTENTION, REQUESTS), (MODELS3 / "d3-causal", REQUESTS3)])
 def test_rows_get_the_references_answers_in_their_order(batch, model, requests):
+    requests = {name: request for name, request in requests.items() if name not in RAW_REQUESTS}
     rows = [{"id": name} | request for name, request in requests.items()]
     found = parsed_lines(batch("in.jsonl", lines(rows), "--precision", "f32", questions=None, model=model).stdout)
     assert [row["id"] for row in found] == list(requests)

@@ -111,7 +111,6 @@ REFUSED = [
     ("", "invalid JSON"),
     ('{"state": "x", "questions": {', "ends too early"),
     ('{"state": NaN}', "line 1, column 11"),
-    ('{"state": "\\ud800"}', "surrogate"),
     ('{"state": ' + "[" * 64 + "]" * 64 + "}", "64 levels"),
     ([], "must be an object"),
     ({"questions": {"q": NOUL}}, "state"),

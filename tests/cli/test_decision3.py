@@ -86,9 +86,9 @@ def test_questions_about_places_are_refused_by_name(decisor, kind):
 
 @pytest.mark.parametrize("pad", ["<|image_pad|>", "<|video_pad|>"])
 @pytest.mark.parametrize("model", [NONCAUSAL, BIDIR], ids=lambda model: model.name)
-def test_a_literal_placeholder_is_refused_beside_media(decisor, model, pad):
+def test_a_raw_placeholder_is_refused_beside_media(decisor, model, pad):
     for change in ({"state": f"a {pad}"}, {"questions": {"q": NOUL | {"criteria": {"true": pad}}}}):
-        result = send(decisor, "ask", model, REQUESTS3["one-image"] | change, status=2)
+        result = send(decisor, "ask", model, REQUESTS3["one-image"] | change, "--raw-input", status=2)
         assert_refused(result, "literal image or video placeholder")
 
 

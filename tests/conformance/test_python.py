@@ -1,6 +1,7 @@
 """The Python package, as the wheel has it."""
 
 import asyncio
+import base64
 import functools
 import gc
 import http.server
@@ -20,7 +21,7 @@ import pytest
 from data_sets import QUESTIONS, numbered_rows
 from media_files import MP4, content_of
 from PIL import Image
-from support import MODELS, MODELS3, REQUESTS, REQUESTS3, ROOT, expected_probabilities, probabilities
+from support import MODELS, MODELS3, REQUESTS, REQUESTS3, ROOT, expected, expected_probabilities, probabilities
 
 TEXT, VISION = MODELS / "decision2-qwen3", MODELS3 / "d3-causal"
 LONG = {
@@ -94,6 +95,40 @@ def test_files_means_images(model):
     assert_is_the_references(next(model.stream([request])), "one-image")
 
 
+def test_base64_may_be_wrapped_unpadded_and_url_safe(model):
+    request = REQUESTS3["one-image"]
+    digits = base64.urlsafe_b64encode(content_of(request["images"][0])).decode().rstrip("=")
+    url = f"data:image/png;base64,{digits[:50]}\r\n{digits[50:]}\n"
+    assert_is_the_references(model.system_one(**request | {"images": [url]}), "one-image")
+
+
+def test_half_an_emoji_is_a_replacement_character(model):
+    assert model.system_one("A mug \\\ud83d", QUESTIONS) == model.system_one("A mug \\\ufffd", QUESTIONS)
+
+
+def test_a_misspelt_field_is_refused_and_others_pass(package, model):
+    request = REQUESTS3["damaged-order"]
+    with pytest.raises(package.RequestError, match='did you mean "images"'):
+        next(model.stream([request | {"image": Image.new("RGB", (32, 32))}]))
+    assert_is_the_references(next(model.stream([request | {"id": object(), 7: 7}])), "damaged-order")
+
+
+def test_raw_input(package):
+    with package.load(TEXT, precision="f32", raw_input=True) as raw:
+        usage = raw.system_one(**REQUESTS["special-tokens"])["usage"]
+    assert usage["input_tokens"] == expected(TEXT.name, raw=True)["special-tokens"]["input_tokens"]
+
+
+@pytest.mark.parametrize("field", ["images", "files", "videos"])
+def test_the_ray_stage_opens_no_file_that_a_row_names(package, tmp_path, field):
+    """The stage is called directly, so Ray never starts."""
+    path = tmp_path / "image"
+    path.write_bytes(content_of(REQUESTS3["one-image"]["images"][0]))
+    stage = importlib.import_module("decisor.ray").SystemOne(VISION, QUESTIONS, request_column="line", precision="f32")
+    answered = stage({"line": [json.dumps({"state": "x", field: [str(path)]})]})
+    assert list(answered["error"]) == [f"{field} must be data URLs"]
+
+
 def test_videos_come_in_every_form(package, model, served, tmp_path):
     request = REQUESTS3["video"]
     (url,) = request["videos"]
@@ -119,7 +154,6 @@ def test_errors_have_types_and_name_the_cause(package, model, served):
     for fields, cause in (
         ({"questions": {"q": {"type": "guess"}}}, 'question "q"'),
         ({"state": {"a": float("nan")}}, "JSON"),
-        ({"state": "\ud800"}, "JSON"),
         ({"images": "photo.jpg"}, "must be a list"),
         ({"images": ["/no/such/photo.jpg"]}, r"images\[0\]: cannot read"),
         ({"images": [pixels, MP4]}, r"images\[1\]"),

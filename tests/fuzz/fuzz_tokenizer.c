@@ -14,10 +14,11 @@ static void text_check(const Tokenizer *tokenizer, Text before, Text after)
     buffer_append_string(&text, ":\n");
     buffer_append_text(&text, after);
     size_t counted = 0;
-    require(tokenizer_encode(tokenizer, buffer_text(&text), &whole, &error) &&
-                tokenizer_encode(tokenizer, (Text){text.data, cut}, &parts, &error) &&
-                tokenizer_count_before(tokenizer, buffer_text(&text), before.length, &counted, &error),
-            "text encodes");
+    require(
+        tokenizer_encode(tokenizer, buffer_text(&text), &whole, &error) &&
+            tokenizer_encode(tokenizer, (Text){text.data, cut}, &parts, &error) &&
+            tokenizer_count_before(tokenizer, buffer_text(&text), (LiteralSpan){0}, before.length, &counted, &error),
+        "text encodes");
     require(counted < parts.count, "the state ends before the word after it");
     require(tokenizer_encode(tokenizer, (Text){text.data + cut, text.length - cut}, &parts, &error), "text encodes");
     require(whole.count == parts.count, "a cut after a word keeps the count");

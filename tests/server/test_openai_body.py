@@ -127,3 +127,16 @@ def test_an_image_is_refused_by_name(server):
 
 def test_systemone_takes_no_array_of_questions(server):
     refused(server.post(asking() | {"questions": [PREDICATE]}, SYSTEMONE), 422, "invalid_request", says="questions")
+
+
+@pytest.mark.parametrize(
+    ("change", "meant"),
+    [
+        ({"image": "AAAA"}, "images"),
+        ({"questions": [{"type": "score", "instruction": "How late?", "levels": [{"label": "a"}]}]}, "instructions"),
+        ({"questions": [{"type": "choice", "choices": [{"value": "a", "desciption": "b"}]}]}, "description"),
+    ],
+)
+def test_a_misspelt_field_is_refused(server, change, meant):
+    body = {"input": TEXT, "questions": [{"type": "predicate", "instructions": "Late?"}]} | change
+    assert f'did you mean "{meant}"' in server.post(body, DECISIONS).json(400)["error"]["message"]

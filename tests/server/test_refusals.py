@@ -43,8 +43,6 @@ NOT_JSON = {
     "bad utf-8": with_state(b'"\xc3\x28"'),
     "nan": with_state(b"[NaN]"),
     "infinity": with_state(b"[Infinity]"),
-    "lone high surrogate": with_state(b'"\\ud800"'),
-    "lone low surrogate": with_state(b'"\\udc00"'),
     "65 levels": with_state(b"[" * 64 + b"]" * 64),
     "not an object": b"[]",
 }

@@ -147,7 +147,7 @@ BAD_FIELDS = {
     "no list": ({"images": IMAGE["data_base64"]}, "image_malformed"),
     "no string": ({"videos": [1]}, "video_malformed"),
     "empty": ({"images": [""]}, "image_malformed"),
-    "broken base64": ({"images": [IMAGE["data_base64"][:-1]]}, "image_malformed"),
+    "broken base64": ({"images": [IMAGE["data_base64"][:-1] + "!"]}, "image_malformed"),
     "white space": ({"images": ["iVBO\nRw0KGgo"]}, "image_malformed"),
     "unlisted type": ({"images": ["data:image/gif;base64," + IMAGE["data_base64"]]}, "image_format"),
     "unused asset": ({"assets": {"absent": IMAGE}}, "asset_unreferenced"),
@@ -188,7 +188,6 @@ def test_bad_multipart(server, name):
     ("question", "reason"),
     [
         (NOUL | {"instructions": "Is <a> late?"}, "question_images_unsupported"),
-        (NOUL | {"instructions": "Is <|image_pad|> late?"}, "question_malformed"),
         ({"type": "box", "instructions": "Where?"}, "box_unsupported"),
         ({"type": "track", "instructions": "Where?"}, "track_unsupported"),
     ],

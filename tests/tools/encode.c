@@ -47,7 +47,8 @@ static bool print_answer(const Tokenizer *tokenizer, const Json *query, Error *e
         !json_to_uint64(&query->items[1], &offset))
         return fail(error, DECISOR_ERROR_ARGUMENT, "expected a string or [string, byte offset]");
     size_t count = 0;
-    if (!tokenizer_count_before(tokenizer, json_text(&query->items[0]), (size_t)offset, &count, error))
+    if (!tokenizer_count_before(tokenizer, json_text(&query->items[0]), (LiteralSpan){0}, (size_t)offset, &count,
+                                error))
         return false;
     printf("%zu\n", count);
     return true;

@@ -62,7 +62,8 @@ TEST(f32_equals_transformers)
         Arena arena = {0};
         const Json *requests = file_parsed(&arena, m < 5 ? "models/requests" : "models3/requests", ".json");
         const Json *expected = file_parsed(&arena, folders[m], ".expected.json");
-        decisor_model *model = model_opened(folders[m], (decisor_options){.precision = "f32", .isa = *state});
+        decisor_model *model =
+            model_opened(folders[m], (decisor_options){.precision = "f32", .isa = *state, .flags = DECISOR_RAW_INPUT});
         assert_true(requests->count > 0 && requests->count == expected->count);
         for (size_t i = 0; i < requests->count; i++) {
             if (has_media(&requests->members[i].value) && !media_is_supported(false))

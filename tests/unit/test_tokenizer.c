@@ -109,7 +109,8 @@ static void assert_counts(const char *config, const char *text, const char *expe
     for (size_t offset = 0; expected[offset]; offset++) {
         size_t count = 0;
         Error error;
-        assert_true(tokenizer_count_before(&fixture.tokenizer, text_of(text), offset, &count, &error));
+        assert_true(
+            tokenizer_count_before(&fixture.tokenizer, text_of(text), (LiteralSpan){0}, offset, &count, &error));
         assert_int_equal(count, expected[offset] - '0');
     }
     buffer_free(&fixture.tables);

@@ -2,15 +2,19 @@
 
 import { DecisorError, failureOf } from "./errors.js";
 
+/** @param {string} text A data URL or base64. `atob` itself allows white space and missing padding. */
+function blobOf(text) {
+  const digits = text.replace(/^data:[^,]*,/i, "").replace(/-/g, "+").replace(/_/g, "/");
+  return new Blob([Uint8Array.from(atob(digits), (letter) => letter.charCodeAt(0))]);
+}
+
 /**
  * @param {Blob | string} file
  * @returns {Promise<ImageData>}
  */
 async function decode(file) {
   if (typeof createImageBitmap !== "function") throw new Error("here it must be pixels: {width, height, data}");
-  const blob = typeof file === "string"
-    ? new Blob([Uint8Array.from(atob(file.replace(/^data:[^,]*,/, "")), (letter) => letter.charCodeAt(0))])
-    : file;
+  const blob = typeof file === "string" ? blobOf(file) : file;
   const bitmap = await createImageBitmap(blob, { colorSpaceConversion: "none", premultiplyAlpha: "none" });
   const { width, height } = bitmap;
   const canvas = new (/** @type {any} */ (globalThis).OffscreenCanvas)(width, height).getContext("2d");

@@ -15,6 +15,7 @@ from ._library import Media
 
 _MOST_BYTES = 32_000_001  # past the library's limits, which it then names
 _TIMEOUT_SECONDS = 60
+_TO_PLAIN_BASE64 = str.maketrans("-_", "+/", " \t\r\n")
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,11 @@ def _fetch(place: str) -> bytes:
         header, _, content = place.partition(",")
         try:
             if header.lower().endswith(";base64"):
-                return base64.b64decode(content, validate=True)
+                digits = content.translate(_TO_PLAIN_BASE64).rstrip("=")
+                return base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
         except (binascii.Error, ValueError):
             pass
-        raise RequestError("a data URL must hold base64, with no spaces or line breaks")
+        raise RequestError("a data URL must hold valid base64")
     if scheme.startswith(("http://", "https://")):
         try:
             with urllib.request.urlopen(place, timeout=_TIMEOUT_SECONDS) as response:

@@ -125,9 +125,14 @@ class Model:
             raise RequestError(f"a request must be a dict with state and questions, not {type(request).__name__}")
         kinds = ("images", "files", "videos")
         media = [item for kind in kinds for item in media_of(request.get(kind), is_video=kind == "videos")]
-        fields = {name: request[name] for name in ("state", "questions", "assets", "options") if name in request}
+        # The library sees every name, so that it can refuse a misspelt one.
+        fields: dict[str, Any] = {
+            str(name): [] if name in kinds else "" for name, value in request.items() if value is not None
+        }
+        fields |= {name: request[name] for name in ("state", "questions", "assets", "options") if name in request}
         try:
-            body = json.dumps(fields, ensure_ascii=False, allow_nan=False, default=_plain).encode()
+            text = json.dumps(fields, ensure_ascii=False, allow_nan=False, default=_plain)
+            body = text.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
         except (TypeError, ValueError, RecursionError) as error:
             raise RequestError(f"the request cannot be written as JSON: {error}") from error
         self._engine.submit(reply, body, media)

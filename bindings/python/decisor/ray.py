@@ -62,7 +62,7 @@ class SystemOne:
             return RequestError(f"invalid JSON: {error}")
         if not isinstance(request, dict):
             return RequestError("a row must be a JSON object")
-        for field in ("images", "videos"):  # data is not trusted to name this machine's files, or other hosts
+        for field in ("images", "files", "videos"):  # data is not trusted to name this machine's files, or other hosts
             sources = request.get(field)
             if isinstance(sources, list) and not all(str(source)[:5].lower() == "data:" for source in sources):
                 return RequestError(f"{field} must be data URLs")
