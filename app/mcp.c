@@ -124,27 +124,54 @@ static void method_answer(Session *session, const Json *method, const Json *para
     }
 }
 
-static bool line_answer(Session *session, const Buffer *line, Error *error)
+static bool wants_reply(const Json *message)
 {
-    Error fault = {DECISOR_ERROR_REQUEST, "the message is over 48 MiB, or too large for memory"};
-    Text text = text_without_byte_order_mark(buffer_text(line));
-    const Json *message = line->failed ? NULL : json_parse(&session->arena, text, DECISOR_ERROR_REQUEST, &fault);
+    const Json *method = json_get(message, "method");
+    bool is_notification = json_is(method, JSON_STRING) && !json_get(message, "id");
+    return !is_notification && (method || (!json_get(message, "result") && !json_get(message, "error")));
+}
+
+/* `fault` says why there is no `message`. */
+static void message_answer(Session *session, const Json *message, const char *fault)
+{
     const Json *id = json_get(message, "id");
     const Json *method = json_get(message, "method");
     bool has_id = json_is(id, JSON_STRING) || json_is(id, JSON_INTEGER) || json_is(id, JSON_FLOAT);
-    bool is_notification = json_is(method, JSON_STRING) && !id;
-    if (is_notification || (!method && (json_get(message, "result") || json_get(message, "error"))))
-        return true;
     buffer_append_string(&session->reply, "{\"jsonrpc\":\"2.0\",\"id\":");
     json_write(&session->reply, has_id ? id : NULL, JSON_COMPACT);
     if (!message)
-        error_write(session, PARSE_ERROR, fault.message);
+        error_write(session, PARSE_ERROR, fault);
     else if (!has_id || !json_is(method, JSON_STRING))
         error_write(session, INVALID_REQUEST, "a request is one object with an id and a method");
     else
         method_answer(session, method, json_get(message, "params"));
     buffer_append_string(&session->reply, "}}");
-    return output_line(&session->reply, error);
+}
+
+/* Revision 2025-03-26 has batches. One that holds only notifications gets no reply. */
+static void batch_answer(Session *session, const Json *batch)
+{
+    size_t replies = 0;
+    for (const Json *message = batch->items; message < batch->items + batch->count; message++) {
+        if (wants_reply(message)) {
+            buffer_append_string(&session->reply, replies++ ? "," : "[");
+            message_answer(session, message, NULL);
+        }
+    }
+    if (replies > 0)
+        buffer_append_string(&session->reply, "]");
+}
+
+static bool line_answer(Session *session, const Buffer *line, Error *error)
+{
+    Error fault = {DECISOR_ERROR_REQUEST, "the message is over 48 MiB, or too large for memory"};
+    Text text = text_without_byte_order_mark(buffer_text(line));
+    const Json *message = line->failed ? NULL : json_parse(&session->arena, text, DECISOR_ERROR_REQUEST, &fault);
+    if (json_is(message, JSON_ARRAY) && message->count > 0)
+        batch_answer(session, message);
+    else if (wants_reply(message))
+        message_answer(session, message, fault.message);
+    return (session->reply.length == 0 && !session->reply.failed) || output_line(&session->reply, error);
 }
 
 /* Reads the next line that is not blank; one that is too long is marked as failed. False at the end of the input. */

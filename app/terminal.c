@@ -101,7 +101,9 @@ void terminal_progress(void *context, const char *stage, const char *item, uint6
     (void)context;
     bool is_packing = strcmp(stage, "pack") == 0;
     bool is_quantizing = strcmp(stage, "quantize") == 0;
+    bool is_waiting = strcmp(stage, "wait") == 0;
     const char *verb = is_quantizing                    ? "quantizing:"
+                       : is_waiting                     ? "the hub is busy; waiting for"
                        : is_packing                     ? "packing (first run only):"
                        : strcmp(stage, "download") == 0 ? "downloading"
                                                         : "verifying";
@@ -121,7 +123,7 @@ void terminal_progress(void *context, const char *stage, const char *item, uint6
         progress.is_announced = !is_quick;
     } else if ((!is_quick || progress.is_drawn || *verb == 'd') && (now >= progress.drawn_at + 0.1 || done == total)) {
         progress.drawn_at = now;
-        progress_draw(!is_packing && !is_quantizing, done, total);
+        progress_draw(!is_packing && !is_quantizing && !is_waiting, done, total);
     }
 }
 

@@ -44,7 +44,8 @@ typedef struct decisor_error {
 } decisor_error;
 
 /* Reports slow work, on the calling thread. `stage` is "download" or "verify", where `item` is a file and the counts
- * are bytes, or "pack", where the counts are steps. `total` is 0 when it is unknown. Later releases may add stages. */
+ * are bytes, "pack", where the counts are steps, or "wait", where they are seconds that the hub has asked for. `total`
+ * is 0 when it is unknown. Later releases may add stages. */
 typedef void (*decisor_progress)(void *context, const char *stage, const char *item, uint64_t done, uint64_t total);
 
 enum {

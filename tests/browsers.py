@@ -79,7 +79,13 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
     def do_GET(self) -> None:
         self.server.visits.append(self.path)
         fault = self.server.faults.get(self.path.rpartition("/")[2])
-        if isinstance(fault, int):
+        if isinstance(fault, dict):
+            del self.server.faults[self.path.rpartition("/")[2]]
+            self.send_response(429)
+            for name, value in fault.items():
+                self.send_header(name, value)
+            self.end_headers()
+        elif isinstance(fault, int):
             self.send_error(fault)
         elif fault:
             content = Path(self.translate_path(self.path)).read_bytes()
@@ -106,7 +112,8 @@ class Site(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.visits: list[str] = []
         self.status_of_absent = 404
-        self.faults: dict[str, int | str] = {}  # by file name: a status, "cut" or "altered"
+        # By file name: a status, "cut", "altered", or the headers of one 429.
+        self.faults: dict[str, int | str | dict[str, str]] = {}
 
     def __enter__(self) -> "Site":
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

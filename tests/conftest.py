@@ -13,7 +13,8 @@ from support import PROGRAM
 def environment(tmp_path_factory):
     """Keeps the program off the network, and out of the user's caches and settings."""
     home = tmp_path_factory.mktemp("home")
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DECISOR_", "HF_"))}
+    ours = ("DECISOR_", "HF_", "TRANSFORMERS_")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     return inherited | {
         "HF_HUB_OFFLINE": "1",
         "HF_HOME": str(home / "huggingface"),

@@ -86,6 +86,19 @@ function faithfully(key, value) {
 }
 
 /**
+ * JSON.stringify would leave out an option whose description is undefined.
+ * @param {import("./index").DecisionRequest} request
+ */
+function textOf(request) {
+  const criteria = new Set(Object.values(Object(request.questions)).map((question) => Object(question).criteria));
+  /** @type {(this: unknown, key: string, value: unknown) => unknown} */
+  function replace(key, value) {
+    return value === undefined && criteria.has(this) ? null : faithfully(key, value);
+  }
+  return JSON.stringify({ ...request, images: undefined }, replace);
+}
+
+/**
  * @param {Line} line
  * @param {import("./index").DecisionRequest | string} request
  * @param {AskOptions} options
@@ -101,7 +114,7 @@ async function systemOne(line, request, options) {
   if (!Array.isArray(own) || !Array.isArray(images)) throw new DecisorError("request", "images must be an array");
   let json = "";
   try {
-    json = isObject ? JSON.stringify({ ...request, images: undefined }, faithfully) : String(request);
+    json = isObject ? textOf(request) : String(request);
   } catch (error) {
     throw failureOf(error, "request", "the request cannot be written as JSON");
   }

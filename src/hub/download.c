@@ -142,7 +142,7 @@ static bool rest_receive(Download *download, Error *error)
     while (download->done != download->remote->size && !rest_request(download, &response, error)) {
         failures = download->done > furthest ? 1 : failures + 1;
         furthest = download->done > furthest ? download->done : furthest;
-        if (remote_wait_to_retry(&response, failures))
+        if (remote_wait_to_retry(&response, failures, download->remote->name, download->progress))
             continue;
         if (error->status == DECISOR_ERROR_NETWORK && download->done > 0)
             return fail(error, DECISOR_ERROR_NETWORK, "%s; %s are kept, run again to resume", error->message,

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <time.h>
 
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
@@ -32,6 +33,7 @@ typedef struct {
     CURLUcode (*url_set)(CURLU *, CURLUPart, const char *, unsigned);
     CURLUcode (*url_get)(CURLU *, CURLUPart, char **, unsigned);
     void (*url_cleanup)(CURLU *);
+    time_t (*getdate)(const char *, const time_t *);
     void (*free)(void *);
 } Curl;
 
@@ -52,6 +54,7 @@ struct HttpClient {
 
 /* One request and its answer, which may be a redirect. */
 typedef struct {
+    const Curl *curl;
     const HttpRequest *request;
     HttpResponse *response;
     Error *error;
@@ -81,7 +84,7 @@ static bool library_load(Curl *curl, Error *error)
 #define LOAD(name) symbol_load(library, "curl_" #name, (void *)&curl->name, error)
     return LOAD(easy_init) && LOAD(easy_setopt) && LOAD(easy_perform) && LOAD(easy_getinfo) && LOAD(easy_strerror) &&
            LOAD(easy_reset) && LOAD(easy_cleanup) && LOAD(slist_append) && LOAD(slist_free_all) && LOAD(url) &&
-           LOAD(url_set) && LOAD(url_get) && LOAD(url_cleanup) && LOAD(free);
+           LOAD(url_set) && LOAD(url_get) && LOAD(url_cleanup) && LOAD(getdate) && LOAD(free);
 #undef LOAD
 }
 
@@ -211,6 +214,45 @@ static void response_restart(HttpResponse *response, long status)
                                .range_start = HTTP_UNKNOWN};
 }
 
+/* Retry-After holds seconds or a date. */
+static uint64_t retry_after_seconds(const Curl *curl, const char *value)
+{
+    uint64_t seconds = number_before(value, '\0');
+    if (seconds != HTTP_UNKNOWN)
+        return seconds;
+    time_t date = curl->getdate(value, NULL);
+    time_t now = time(NULL);
+    return date > now ? (uint64_t)(date - now) : 0;
+}
+
+/* RateLimit lists quotas, as in `"api";r=0;t=55`: what remains of each, and the seconds until it is renewed. */
+static uint64_t rate_limit_seconds(HttpHeader value)
+{
+    uint64_t longest = 0;
+    char *rest = NULL;
+    for (char *quota = strtok_r(value.text, ",", &rest); quota; quota = strtok_r(NULL, ",", &rest)) {
+        uint64_t remaining = 0, seconds = 0;
+        for (const char *at = strchr(quota, ';'); at; at = strchr(at, ';')) {
+            at += strspn(at, "; ");
+            if ((at[0] == 'r' || at[0] == 't') && at[1] == '=')
+                *(at[0] == 'r' ? &remaining : &seconds) = strtoull(at + 2, NULL, 10);
+        }
+        longest = remaining == 0 && seconds > longest ? seconds : longest;
+    }
+    return longest;
+}
+
+static void retry_header_read(const Curl *curl, Text line, HttpResponse *response)
+{
+    HttpHeader value;
+    uint64_t seconds = 0;
+    if (response->status >= 400 && header_read(line, "retry-after:", &value))
+        seconds = retry_after_seconds(curl, value.text);
+    else if (response->status == 429 && header_read(line, "ratelimit:", &value))
+        seconds = rate_limit_seconds(value);
+    response->retry_seconds = seconds > response->retry_seconds ? seconds : response->retry_seconds;
+}
+
 static size_t header_receive(char *bytes, size_t size, size_t count, void *context)
 {
     HttpResponse *response = ((Exchange *)context)->response;
@@ -231,6 +273,7 @@ static size_t header_receive(char *bytes, size_t size, size_t count, void *conte
         response->content_length = number_before(value.text, '\0');
     if (header_read(line, "content-range:", &value) && strncasecmp(value.text, "bytes ", 6) == 0)
         response->range_start = number_before(value.text + 6, '-');
+    retry_header_read(((Exchange *)context)->curl, line, response);
     return line.length;
 }
 
@@ -337,7 +380,7 @@ bool http_send(HttpClient *client, HttpRequest request, HttpResponse *response, 
     buffer_printf(&url, "%s%s", client->endpoint.text, request.path);
     bool ok = buffer_check(&url, error);
     for (int redirects = 0; ok; redirects++) {
-        Exchange exchange = {.request = &request, .response = response, .error = error};
+        Exchange exchange = {.curl = &client->curl, .request = &request, .response = response, .error = error};
         ok = exchange_run(client, &exchange, url.data, &origin);
         if (!ok || response_is_final(&request, response))
             break;

@@ -23,6 +23,7 @@ typedef struct {
     bool transient; /* the request failed in a way that may pass */
     HttpHeader commit, linked_etag, etag, error_code, error_message;
     uint64_t linked_size, content_length, range_start; /* or HTTP_UNKNOWN */
+    uint64_t retry_seconds;                            /* how long the server asks to be left alone, or 0 */
 } HttpResponse;
 
 /* Takes the next bytes of a 200 or 206 response; failing ends the request. */

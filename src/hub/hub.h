@@ -18,7 +18,7 @@ const KnownModel *hub_known_models(size_t *count);
 const KnownModel *hub_known_revision(const char *repository, const char *revision); /* or NULL */
 
 typedef struct {
-    bool offline; /* never download; HF_HUB_OFFLINE has the same effect */
+    bool offline; /* never download; HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE have the same effect */
     bool update;  /* ask the hub where a branch or tag points, even if the cache knows */
     bool verify;  /* hash files that are already there, and download damaged ones again */
     Progress progress;

@@ -1,8 +1,14 @@
 #include "hub/remote.h"
 
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <time.h>
 
 enum { MAX_RETRIES = 4, MAX_RETRIES_UNANSWERED = 2, FIRST_WAIT_MS = 100 };
+
+/* For a 429. Where it names no time, the waits add up to a minute. The hub's own windows are five minutes long. */
+enum { MAX_RETRIES_LIMITED = 7, FIRST_WAIT_LIMITED_MS = 500, LONGEST_WAIT_SECONDS = 600 };
 
 static void escaped_append(Buffer *path, const char *name, bool keep_slashes)
 {
@@ -57,18 +63,35 @@ void remote_explain(const HttpClient *client, HttpResponse *response, Error *err
     const char *reason = response->error_message.text;
     response->transient = status == 408 || status == 429 || status >= 500;
     bool refused = status == 401 || status == 403 || status == 404 || status == 410 || status == 451;
-    const char *advice = response->transient ? "try again later" : "check that HF_ENDPOINT names a hub";
+    char later[64] = "try again later";
+    if (response->retry_seconds > 0)
+        (void)snprintf(later, sizeof later, "it asks to be tried again in %" PRIu64 " s", response->retry_seconds);
+    const char *advice = response->transient ? later : "check that HF_ENDPOINT names a hub";
     error_set(error, refused ? DECISOR_ERROR_UNAVAILABLE : DECISOR_ERROR_NETWORK, "%s answers HTTP %ld%s%s%s; %s",
               http_origin(client), status, *reason ? " (" : "", reason, *reason ? ")" : "",
               refused ? refusal_advice(response, http_has_token(client)) : advice);
 }
 
-bool remote_wait_to_retry(const HttpResponse *response, unsigned failures)
+static void sleep_for(uint64_t milliseconds)
 {
-    if (!response->transient || failures == 0 || failures > (response->status ? MAX_RETRIES : MAX_RETRIES_UNANSWERED))
+    struct timespec left = {(time_t)(milliseconds / 1000), (long)(milliseconds % 1000) * 1000000};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR) {
+    }
+}
+
+bool remote_wait_to_retry(const HttpResponse *response, unsigned failures, const char *file, Progress progress)
+{
+    bool is_limited = response->status == 429;
+    unsigned retries = is_limited ? MAX_RETRIES_LIMITED : response->status ? MAX_RETRIES : MAX_RETRIES_UNANSWERED;
+    if (!response->transient || failures == 0 || failures > retries || response->retry_seconds > LONGEST_WAIT_SECONDS)
         return false;
-    long wait_ms = (long)FIRST_WAIT_MS << (failures - 1);
-    nanosleep(&(struct timespec){.tv_sec = wait_ms / 1000, .tv_nsec = wait_ms % 1000 * 1000000}, NULL);
+    uint64_t backoff_ms = (uint64_t)(is_limited ? FIRST_WAIT_LIMITED_MS : FIRST_WAIT_MS) << (failures - 1);
+    uint64_t wait_ms = response->retry_seconds > 0 ? response->retry_seconds * 1000 : backoff_ms;
+    for (uint64_t second = 0; second < wait_ms / 1000; second++) {
+        progress_report(progress, "wait", file, second, wait_ms / 1000);
+        sleep_for(1000);
+    }
+    sleep_for(wait_ms % 1000);
     return true;
 }
 
@@ -79,9 +102,8 @@ static RemoteState state_of_failure(const HttpResponse *response, const Error *e
         return response->status == 0 ? REMOTE_UNREACHABLE : REMOTE_FAILED;
     if (error->status != DECISOR_ERROR_UNAVAILABLE)
         return REMOTE_FAILED;
-    if (response->status == 404 && (!has_code || error_code_is(response, "EntryNotFound")))
-        return REMOTE_MISSING;
-    return response->status == 403 && !has_code ? REMOTE_WITHHELD : REMOTE_FAILED;
+    bool is_missing = response->status == 404 && (!has_code || error_code_is(response, "EntryNotFound"));
+    return is_missing ? REMOTE_MISSING : REMOTE_FAILED;
 }
 
 static bool head_send(HttpClient *client, const char *path, HttpResponse *response, Error *error)
@@ -131,14 +153,14 @@ static bool description_read(const HttpResponse *response, const char *origin, c
 }
 
 bool remote_describe(HttpClient *client, const char *repository, const char *revision, const char *file,
-                     RemoteFile *remote, Error *error)
+                     Progress progress, RemoteFile *remote, Error *error)
 {
     *remote = (RemoteFile){.state = REMOTE_FAILED, .name = file};
     if (!url_path_format(&remote->path, repository, revision, file, error))
         return false;
     HttpResponse response;
     for (unsigned failures = 1; !head_send(client, remote->path.text, &response, error); failures++) {
-        if (!remote_wait_to_retry(&response, failures)) {
+        if (!remote_wait_to_retry(&response, failures, file, progress)) {
             remote->state = state_of_failure(&response, error);
             return false;
         }

@@ -8,7 +8,6 @@
 typedef enum {
     REMOTE_FOUND,
     REMOTE_MISSING,     /* the revision has no such file */
-    REMOTE_WITHHELD,    /* a 403 with no reason, as mirrors give for files that they do not carry */
     REMOTE_UNREACHABLE, /* nothing answered */
     REMOTE_FAILED
 } RemoteState;
@@ -24,12 +23,13 @@ typedef struct {
 
 /* Fails unless the file is found; `remote->state` then tells why. `remote` keeps the pointer `file`. */
 bool remote_describe(HttpClient *client, const char *repository, const char *revision, const char *file,
-                     RemoteFile *remote, Error *error);
+                     Progress progress, RemoteFile *remote, Error *error);
 
 /* Turns a status that is no success into an error with advice, and marks the response transient if it is. */
 void remote_explain(const HttpClient *client, HttpResponse *response, Error *error);
 
-/* Waits a moment after the given number of failures in a row, or is false when it is time to give up. */
-bool remote_wait_to_retry(const HttpResponse *response, unsigned failures);
+/* Waits after the given number of failures in a row, for as long as the server asks; false when it is time to give up.
+ */
+bool remote_wait_to_retry(const HttpResponse *response, unsigned failures, const char *file, Progress progress);
 
 #endif

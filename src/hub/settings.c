@@ -101,9 +101,13 @@ bool settings_token(Buffer *token, Error *error)
     return ok;
 }
 
-bool settings_offline(void)
+const char *settings_offline_variable(void)
 {
-    return variable_is_true("HF_HUB_OFFLINE");
+    static const char *const names[] = {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (variable_is_true(names[i]))
+            return names[i];
+    return NULL;
 }
 
 long settings_stall_seconds(bool download)

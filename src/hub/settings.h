@@ -13,7 +13,8 @@ bool settings_endpoint(Path *url, Error *error);
 /* HF_TOKEN, else the token that `hf auth login` stored. `token` stays empty when there is none. */
 bool settings_token(Buffer *token, Error *error);
 
-bool settings_offline(void);
+/* The name of the variable that forbids downloads, or NULL. */
+const char *settings_offline_variable(void);
 
 /* How long a server may stay silent: HF_HUB_DOWNLOAD_TIMEOUT for a file, HF_HUB_ETAG_TIMEOUT for its description. */
 long settings_stall_seconds(bool download);

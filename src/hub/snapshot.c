@@ -1,4 +1,5 @@
 /* Decides, for a revision and then for each file, whether the cache will do or the hub has to be asked. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "hub/download.h"
@@ -25,10 +26,14 @@ static bool can_download(const HubSnapshot *snapshot)
 static void explain_no_download(const HubSnapshot *snapshot, decisor_status status, const char *fault, Error *error)
 {
     const char *reason = "downloads are turned off";
-    if (!HTTP_AVAILABLE)
+    char forbidden[96];
+    if (!HTTP_AVAILABLE) {
         reason = "this build cannot download; fetch the model with `hf download`, or give its folder";
-    else if (settings_offline())
-        reason = "HF_HUB_OFFLINE forbids downloads; unset it, or give the model's folder";
+    } else if (settings_offline_variable()) {
+        (void)snprintf(forbidden, sizeof forbidden, "%s forbids downloads; unset it, or give the model's folder",
+                       settings_offline_variable());
+        reason = forbidden;
+    }
     error_set(error, status, "%s in the cache (%s), and %s", fault, snapshot->cache.folder.text, reason);
 }
 
@@ -38,8 +43,8 @@ static bool file_describe(HubSnapshot *snapshot, const char *revision, const cha
     remote->state = REMOTE_FAILED;
     if (!snapshot->client)
         snapshot->client = http_open(error);
-    return snapshot->client &&
-           remote_describe(snapshot->client, snapshot->name.repository, revision, file, remote, error);
+    return snapshot->client && remote_describe(snapshot->client, snapshot->name.repository, revision, file,
+                                               snapshot->options.progress, remote, error);
 }
 
 static bool folder_locate(HubSnapshot *snapshot, Error *error)
@@ -93,7 +98,7 @@ HubSnapshot *hub_open(const char *name, HubOptions options, Error *error)
         return NULL;
     }
     snapshot->options = options;
-    snapshot->options.offline = options.offline || settings_offline();
+    snapshot->options.offline = options.offline || settings_offline_variable();
     if (snapshot_start(snapshot, name, error))
         return snapshot;
     hub_close(snapshot);
@@ -106,7 +111,7 @@ static bool absence_accept(HubSnapshot *snapshot, const RemoteFile *remote, cons
     if (remote->state == REMOTE_MISSING)
         cache_mark_absent(&snapshot->cache, snapshot->commit, remote->name, true);
     if (remote->state != REMOTE_UNREACHABLE)
-        return remote->state == REMOTE_MISSING || remote->state == REMOTE_WITHHELD;
+        return remote->state == REMOTE_MISSING;
     /* A model that another tool cached must work without a network, though nothing records which files it lacks. */
     if (snapshot->commit_from_hub || snapshot->options.update || snapshot->options.verify)
         return false;

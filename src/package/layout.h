@@ -6,6 +6,7 @@
 
 #define MANIFEST_NAME "MODEL_MANIFEST.json"
 #define SETTINGS_NAME "decision_config.json"
+#define READOUT_NAME "readout.safetensors"
 #define ADAPTER_NAME "adapter/adapter_model.safetensors"
 #define MLX_PACKAGE_FOLDER "decision/"
 

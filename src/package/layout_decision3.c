@@ -3,8 +3,6 @@
 
 enum { CODE_COUNT = 255, LONGEST_ROW = 262144 };
 
-static const char readout_name[] = "readout.safetensors";
-
 static bool refuse(Error *error, const char *rule)
 {
     return fail(error, DECISOR_ERROR_MODEL, "%s: %s", SETTINGS_NAME, rule);
@@ -130,7 +128,7 @@ static bool identity_check(Package *package, Error *error)
 bool decision3_layout_read(Package *package, Error *error)
 {
     package->kind = PACKAGE_DECISION3;
-    package->head_file = readout_name;
+    package->head_file = READOUT_NAME;
     bool has_manifest = package->files.source.manifest_sha256 != NULL;
     if ((!has_manifest && !files_probe(&package->files, MANIFEST_NAME, &has_manifest, error)) ||
         (has_manifest && !manifest_read(package, "d3-package-manifest/1", error)))

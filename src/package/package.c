@@ -3,20 +3,41 @@
 
 #include <stdio.h>
 
+/* Without its settings, a Decision 3.0 package would pass for a stock model and give other answers. */
+static bool lost_settings_check(Package *package, Error *error)
+{
+    const Json *config = package->config;
+    const Json *architectures = json_get(config, "architectures");
+    bool is_decision3 = text_contains(json_text(json_get(json_get(config, "auto_map"), "AutoModel")), "modeling_d3") ||
+                        (json_is(architectures, JSON_ARRAY) && architectures->count > 0 &&
+                         json_is_string(architectures->items, "Qwen3_5Model"));
+    if (!is_decision3 && text_contains(json_text(json_get(config, "model_type")), "qwen3_5") &&
+        !files_probe(&package->files, READOUT_NAME, &is_decision3, error))
+        return false;
+    return !is_decision3 ||
+           fail(error, DECISOR_ERROR_MODEL,
+                SETTINGS_NAME " is missing from %s, which holds a Decision 3.0 backbone and no stock model; copy or "
+                              "download the whole package",
+                package->files.source.folder);
+}
+
 static bool layout_read(Package *package, Error *error)
 {
     package->config = package->backbone_config = files_read_json(&package->files, "config.json", error);
     if (!package->config)
         return false;
-    if (json_get(package->config, "decision_format"))
+    const Json *onnx_settings = json_get(package->config, "decision2");
+    if (json_get(package->config, "decision_format") && !json_is(onnx_settings, JSON_OBJECT))
         return decision2_layout_read(package, error);
-    bool is_onnx = json_get(package->config, "decision2") != NULL;
+    bool is_onnx = onnx_settings != NULL;
     bool has_settings = false;
     bool is_mlx = false;
     if (!is_onnx && !files_probe(&package->files, SETTINGS_NAME, &has_settings, error))
         return false;
     if (has_settings)
         return decision3_layout_read(package, error);
+    if (!is_onnx && !lost_settings_check(package, error))
+        return false;
     if (package->files.source.manifest_sha256)
         return fail(error, DECISOR_ERROR_MODEL,
                     "config.json is not that of the pinned package; run `decisor pull --force %s`",

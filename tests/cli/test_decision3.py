@@ -200,3 +200,15 @@ def test_the_identity_of_d3_edge(decisor, data, tmp_path):
     for identity, cause in ((EDGE_IDENTITY, "tokenizer"), (EDGE_IDENTITY[::-1], "model_sha256")):
         write_json(tmp_path / MANIFEST, manifest | {"identity": {"model_sha256": identity}})
         assert_refused(send(decisor, "tokens", tmp_path, ORDER, status=1), cause)
+
+
+@pytest.mark.parametrize("sign", ["architectures", "auto_map", "readout"])
+def test_a_package_without_its_settings_is_no_stock_model(decisor, tmp_path, sign):
+    model = Copy(NONCAUSAL, tmp_path)
+    for name in (MANIFEST, "decision_config.json", *(["readout.safetensors"] if sign != "readout" else [])):
+        (model.folder / name).unlink()
+    if sign != "architectures":
+        model.set_fields("config.json", {"architectures": ["Qwen3_5ForConditionalGeneration"]})
+    if sign == "auto_map":
+        model.set_fields("config.json", {"auto_map": {"AutoModel": "modeling_d3.D3Model"}})
+    assert_refused(send(decisor, "ask", model.folder, ORDER, status=1), "decision_config.json is missing")

@@ -5,7 +5,7 @@ import shutil
 import statistics
 
 import pytest
-from helpers import ORDER, Copy, ask, assert_refused, send
+from helpers import ATTENTION, ORDER, Copy, ask, assert_refused, send
 from reference.json_files import read_json
 from reference.manifest import MANIFEST, hash_file
 from support import FORMAT_NAMES, FORMATS, REQUESTS, expected, probabilities
@@ -246,3 +246,13 @@ def test_packed_weights_follow_the_external_data(decisor, copy_of):
     files = json.loads(decisor("inspect", copy.folder, "--json").stdout)["files"]
     assert hash_file(data) in [file["sha256"] for file in files]
     assert ask(decisor, copy.folder, ORDER)["answers"] != before
+
+
+def test_an_onnx_conversion_may_keep_the_originals_config(decisor, tmp_path):
+    model = Copy(FORMATS / "onnx-dynamo", tmp_path)
+    original = read_json(ATTENTION / "config.json")
+    assert "decision_format" in original
+    model.set_fields("config.json", original | read_json(model.folder / "config.json"))
+    answers = ask(decisor, model.folder, ORDER, "--precision", "f32")["answers"]
+    for question, wanted in expected("onnx-dynamo", FORMATS)["damaged-order"].items():
+        assert probabilities(answers[question]) == pytest.approx(wanted, abs=1e-4)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import email.utils
 import json
 import os
 import resource
@@ -406,6 +407,38 @@ def test_passing_server_errors_are_retried(hub: MockHub, user: User, status: int
     assert_whole(user.pull())
 
 
+@pytest.mark.parametrize(
+    ("method", "headers"),
+    [
+        ("HEAD", lambda: {"Retry-After": "1"}),
+        ("GET", lambda: {"Retry-After": email.utils.formatdate(time.time() + 2, usegmt=True)}),
+        ("GET", lambda: {"RateLimit": '"pages";r=9;t=900, "resolvers";r=0;t=1'}),
+    ],
+    ids=["seconds", "date", "quota"],
+)
+def test_a_rate_limit_is_waited_out(
+    hub: MockHub, user: User, method: str, headers: Callable[[], dict[str, str]]
+) -> None:
+    """Whoever comes back too early is turned away for good."""
+    limited_at: list[float] = []
+
+    def fault(request: Request, reply: Reply) -> Reply:
+        if request.method == method and not limited_at:
+            limited_at.append(time.monotonic())
+            return Reply(429, headers())
+        return Reply(403) if limited_at and time.monotonic() < limited_at[0] + 0.9 else reply
+
+    hub.fault = fault
+    assert_whole(user.pull())
+
+
+@pytest.mark.parametrize("headers", [{"Retry-After": "86400"}, {"RateLimit": '"api";r=0;t=86400'}])
+def test_a_wait_that_is_too_long_is_named(hub: MockHub, user: User, headers: dict[str, str]) -> None:
+    hub.fault = lambda request, reply: Reply(429, headers)
+    assert "again in 86400 s" in user.pull_failure()
+    assert len(hub.requests) == 1
+
+
 def test_lasting_server_error_fails(hub: MockHub, user: User) -> None:
     hub.fault = lambda request, reply: Reply(500)
     assert "HTTP 500" in user.pull_failure()
@@ -514,13 +547,21 @@ def test_missing_weights_are_named(hub: MockHub, user: User) -> None:
     assert "no such file" in message
 
 
-@pytest.mark.parametrize("status", [403, 404])
-def test_absent_optional_file_is_remembered_only_for_404(hub: MockHub, user: User, status: int) -> None:
+def test_absent_optional_file_is_remembered(hub: MockHub, user: User) -> None:
     publish_stock(hub)
-    hub.fault = lambda request, reply: Reply(status) if reply.status == 404 else reply
+    hub.is_mirror = True
     folder = user.pull()
-    marks = user.repository / ".no_exist" / folder.name
-    assert (marks / "model.safetensors.index.json").exists() == marks.exists() == (status == 404)
+    assert (user.repository / ".no_exist" / folder.name / "model.safetensors.index.json").exists()
+
+
+@pytest.mark.parametrize("file", ["decision_config.json", "MODEL_MANIFEST.json"])
+def test_a_forbidden_file_is_not_absent(hub: MockHub, user: User, file: str) -> None:
+    hub.publish(NAME, read_folder(MODELS.with_name("models3") / "d3-causal"))
+    hub.fault = lambda request, reply: Reply(403) if request.file == file else reply
+    message = user.pull_failure()
+    assert file in message
+    assert "HTTP 403" in message
+    assert not (user.repository / ".no_exist").exists()
 
 
 def test_server_error_does_not_make_a_file_absent(hub: MockHub, user: User) -> None:
@@ -533,15 +574,16 @@ def test_server_error_does_not_make_a_file_absent(hub: MockHub, user: User) -> N
 # No network
 
 
-def test_offline_serves_only_the_cache(hub: MockHub, user: User) -> None:
-    user.env["HF_HUB_OFFLINE"] = "1"
-    assert "HF_HUB_OFFLINE" in user.ask_failure()
+@pytest.mark.parametrize("variable", ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
+def test_offline_serves_only_the_cache(hub: MockHub, user: User, variable: str) -> None:
+    user.env[variable] = "1"
+    assert variable in user.ask_failure()
     assert hub.requests == []
 
-    user.env["HF_HUB_OFFLINE"] = "0"
+    user.env[variable] = "0"
     expected = user.ask()
     hub.requests.clear()
-    user.env["HF_HUB_OFFLINE"] = "true"
+    user.env[variable] = "true"
     assert user.ask() == expected
     user.blob.unlink()
     assert WEIGHTS in user.ask_failure()

@@ -135,12 +135,16 @@ def test_a_source_that_moved_between_two_attempts_is_not_mixed(browser, site):
     assert max(gaps(response, cases(PACKAGES["stock-qwen3"])["damaged-order"][1])) <= 1e-4
 
 
-@pytest.mark.parametrize("answer", [403, 200])
-def test_hosts_that_give_no_404(browser, site, answer):
-    site.status_of_absent = answer
+def test_a_forbidden_file_is_not_absent(browser, site):
+    site.faults["decision_config.json"] = 403
+    assert_fails(ask(browser, "/models/stock-qwen3"), "unavailable", "decision_config.json", "HTTP 403")
+
+
+def test_a_host_that_sends_a_page_for_what_it_lacks(browser, site):
+    site.status_of_absent = 200
     (response,) = ask(browser, "/models/stock-qwen3")["responses"]
     assert max(gaps(response, cases(PACKAGES["stock-qwen3"])["damaged-order"][1])) <= 1e-4
-    assert_fails(ask(browser, "/models/absent"), "unavailable", "config.json", "403" if answer == 403 else "web page")
+    assert_fails(ask(browser, "/models/absent"), "unavailable", "config.json", "web page")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from browsers import Site
-from support import MODELS, ROOT
+from support import MODELS, REQUESTS, ROOT, expected
 from tiny_packages import cases, gaps
 
 MODEL = MODELS / "decision2-qwen35"
@@ -62,6 +62,33 @@ def test_a_download_is_kept(project, environment):
         first = ask(project, environment, f"{site.url}/tiny", 1)
     assert max(gaps(first, WANTED)) <= 1e-4
     assert ask(project, environment, f"{site.url}/tiny", 1) == first
+
+
+def test_a_rate_limit_is_waited_out(project, environment):
+    with Site({"/tiny/": MODEL}) as site:
+        site.faults |= {
+            "config.json": {"Retry-After": "1"},
+            "tokenizer.json": {"RateLimit": '"a";r=9;t=900, "b";r=0;t=1'},
+        }
+        assert max(gaps(ask(project, environment, f"{site.url}/tiny", 1), WANTED)) <= 1e-4
+
+
+def test_raw_input_and_options_without_a_description(project, environment):
+    script = """
+        import { load } from "decisor";
+        const model = await load(process.argv[1], { precision: "f32", threads: 1, rawInput: true });
+        const questions = { q: { type: "choice", criteria: { first: undefined, second: "Two" } } };
+        const { answers } = await model.systemOne({ state: "Half an emoji: \\ud83d", questions });
+        const { usage } = await model.systemOne(process.argv[2]);
+        console.log(JSON.stringify([Object.keys(answers.q.probabilities), usage.input_tokens]));
+    """
+    command = ["node", "--input-type=module", "--eval", script, MODEL, json.dumps(REQUESTS["special-tokens"])]
+    env = environment | {"DECISOR_CACHE": str(project / "cache")}
+    tokens = expected(MODEL.name, raw=True)["special-tokens"]["input_tokens"]
+    assert json.loads(subprocess.check_output(command, cwd=project, env=env, timeout=300)) == [
+        ["first", "second"],
+        tokens,
+    ]
 
 
 def test_an_aborted_load_leaves_no_unfinished_file(project, environment):

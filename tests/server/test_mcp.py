@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from support import PROGRAM
+from support import PROGRAM, expected_probabilities, probabilities
 from wire import ATTENTION, ORDER, asking, choice_of, digits, has_spoken
 
 VERSION = "2026-07-28"
@@ -55,6 +55,21 @@ def test_the_older_opening(converse, version):
     assert opened["result"]["protocolVersion"] == version and "tools" in opened["result"]["capabilities"]
     assert opened["result"]["serverInfo"]["name"] == "decisor"
     assert "result" in pong and not called["result"].get("isError")
+
+
+def test_a_batch_gets_a_batch(decisor):
+    """As in the examples of the JSON-RPC 2.0 specification."""
+    notification = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    batch = [decide(ORDER, "a"), notification, 5, message("made/up", "b"), decide(ORDER, "c")]
+    sent = [initialize("2025-03-26"), [notification, notification], batch, []]
+    output = decisor("mcp", "-m", ATTENTION, "--precision", "f32", stdin="\n".join(map(json.dumps, sent))).stdout
+    opened, replies, empty = map(json.loads, output.splitlines())
+    assert opened["result"]["protocolVersion"] == "2025-03-26"
+    codes = [(reply["id"], reply.get("error", {}).get("code")) for reply in [*replies, empty]]
+    assert codes == [("a", None), (None, -32600), ("b", -32601), ("c", None), (None, -32600)]
+    wanted = expected_probabilities(ATTENTION, "damaged-order")
+    for question, answer in replies[3]["result"]["structuredContent"]["answers"].items():
+        assert probabilities(answer) == pytest.approx(wanted[question], abs=1e-4)
 
 
 def test_an_unknown_version_gets_a_known_one(converse):

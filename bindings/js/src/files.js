@@ -5,6 +5,7 @@
 // one loading goes into one file that is made beforehand, and that ends with an index and the index's length.
 
 import { DecisorError, failureOf } from "./errors.js";
+import { fetchPatiently } from "./retry.js";
 
 /** @typedef {import("./messages").StoredFile} StoredFile */
 /** @typedef {{file: StoredFile, start: number, size: number}} Part */
@@ -64,7 +65,7 @@ export class Files {
     this.wanted = "";
     /** @type {Map<string, Part | null>} Null where there is no such file. */
     this.known = new Map();
-    /** @type {Map<string, DecisorError>} By URL: refusals that some servers give for a file that they lack. */
+    /** @type {Map<string, DecisorError>} By URL: web pages, which some hosts send for any file that they lack. */
     this.withheld = new Map();
     /** @type {Part[]} By the number that the core reads them with. */
     this.opened = [];
@@ -165,7 +166,7 @@ export class Files {
 
   /** @param {string} url */
   async download(url) {
-    const response = await fetch(url, { cache: "no-store" }).catch((error) => {
+    const response = await fetchPatiently(url).catch((error) => {
       const hint = error.cause ? "" : ", or does not let this page read it"; // only Node gives a cause
       throw failureOf(error.cause || error, "network", `${url} cannot be reached${hint}`);
     });
@@ -175,7 +176,7 @@ export class Files {
       const code = isPage || [401, 403].includes(response.status) ? "unavailable" : "network";
       const cause = isPage ? "the server sends a web page" : `HTTP ${response.status}`;
       const error = new DecisorError(code, `${url} cannot be downloaded: ${cause}`);
-      if (!isPage && response.status !== 403) throw error;
+      if (!isPage) throw error;
       this.withheld.set(url, error);
       return null;
     }
