@@ -19,6 +19,17 @@ static struct {
     bool is_announced, is_drawn;
 } progress;
 
+static struct {
+    void (*take)(void *context, const char *message);
+    void *context;
+} diversion;
+
+void terminal_divert_notes(void (*take)(void *context, const char *message), void *context)
+{
+    diversion.take = take;
+    diversion.context = context;
+}
+
 void terminal_note(const char *format, ...)
 {
     char message[2048];
@@ -28,7 +39,10 @@ void terminal_note(const char *format, ...)
     va_end(arguments);
     for (char *at = message; *at; at++) /* a message may quote a file, which must not drive the terminal */
         *at = (char)((unsigned char)*at < ' ' ? ' ' : *at);
-    (void)fprintf(stderr, "decisor: %s\n", message);
+    if (diversion.take)
+        diversion.take(diversion.context, message);
+    else
+        (void)fprintf(stderr, "decisor: %s\n", message);
 }
 
 static bool locale_is_utf8(void)

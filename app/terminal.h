@@ -9,6 +9,9 @@
 /* One line on standard error, after the program's name. */
 void terminal_note(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* Hands the notes' messages to `take` from now on; NULL prints them again. */
+void terminal_divert_notes(void (*take)(void *context, const char *message), void *context);
+
 /* A decisor_progress: a bar on a terminal, and elsewhere a line when slow work starts. One thread at a time. */
 void terminal_progress(void *context, const char *stage, const char *item, uint64_t done, uint64_t total);
 void terminal_progress_end(void);

@@ -101,7 +101,7 @@ typedef struct decisor_request {
 } decisor_request;
 
 /* A loaded model. Any number of threads may use one at the same time, until it is closed; their requests are
- * computed together. It has threads of its own, so a child process cannot use it after fork(). */
+ * computed together. It has threads of its own, so after fork() it refuses the child process's requests. */
 typedef struct decisor_model decisor_model;
 
 /* The library's version, such as "0.1.0". The string is static: do not free it. */
@@ -114,7 +114,8 @@ DECISOR_API decisor_status decisor_resolve(const char *name, const decisor_optio
                                            decisor_error *error);
 
 /* Resolves `name` as decisor_resolve() does, then verifies and loads the model. The first time, this also packs its
- * weights into DECISOR_CACHE. The files are mapped: do not overwrite or shorten them while the model is open. */
+ * weights into DECISOR_CACHE. The files are mapped: once one is overwritten, every request fails with
+ * DECISOR_ERROR_SYSTEM; and one that is shortened in the middle of a pass raises SIGBUS. */
 DECISOR_API decisor_status decisor_open(const char *name, const decisor_options *options, decisor_model **model,
                                         decisor_error *error);
 

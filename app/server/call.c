@@ -52,8 +52,8 @@ void call_record(Call *call)
     if (call->model)
         (void)snprintf(work, sizeof work, " model=%.200s questions=%zu tokens=%zu", call->model, call->questions,
                        call->input_tokens);
-    (void)fprintf(stderr, "%s %s %s %u %.1fms %s%s\n", stamp, method, path, call->status, seconds * 1000, call->id,
-                  work);
+    log_line(call->server->log, "%s %s %s %u %.1fms %s%s", stamp, method, path, call->status, seconds * 1000, call->id,
+             work);
 }
 
 /* False when memory ran out, and there is nothing to send. */

@@ -153,7 +153,7 @@ static bool decision_answer(Call *call, Decision *decision, Error *error)
     }
     if (exchange_deadline_ms(exchange) > 0)
         job->deadline = decision->received_at + exchange_deadline_ms(exchange) / 1000;
-    if (!scheduler_run(model->scheduler, job, client_is_there, call, error))
+    if (!scheduler_run(model->scheduler, job, client_is_there, call, error) || !lost_pages_check(error))
         return false;
     double woken_at = system_seconds();
     model_metrics_add(&decision->served->metrics, MEASURE_QUEUE, job->started_at - job->submitted_at);

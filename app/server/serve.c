@@ -29,7 +29,7 @@ static int socket_listen(const struct addrinfo *address)
     return -1;
 }
 
-static void listener_announce(Server *server, int listener)
+static bool listener_announce(Server *server, int listener, Error *error)
 {
     struct sockaddr_storage address = {0};
     socklen_t length = sizeof address;
@@ -39,11 +39,16 @@ static void listener_announce(Server *server, int listener)
     (void)getnameinfo((struct sockaddr *)&address, length, host, sizeof host, port, sizeof port,
                       NI_NUMERICHOST | NI_NUMERICSERV);
     server->is_loopback = strncmp(host, "127.", 4) == 0 || strcmp(host, "::1") == 0;
+    if (!server->is_loopback && !guard_has_key(server) && getenv("DECISOR_API_KEY"))
+        return fail(
+            error, DECISOR_ERROR_ARGUMENT,
+            "DECISOR_API_KEY is empty, so anyone could use the server; give it a key, or unset it to allow that");
     bool is_v6 = address.ss_family == AF_INET6;
     terminal_note("listening on http://%s%s%s:%s", is_v6 ? "[" : "", host, is_v6 ? "]" : "", port);
     if (!server->is_loopback && !guard_has_key(server))
         terminal_note(
             "warning: anyone who can reach this address can use the server; set --api-key or DECISOR_API_KEY");
+    return true;
 }
 
 static bool listener_open(Server *server, uint64_t port, int *listener, Error *error)
@@ -65,9 +70,7 @@ static bool listener_open(Server *server, uint64_t port, int *listener, Error *e
         error_set_system(error, "cannot listen on %s, port %s (choose another with --host or --port)", server->host,
                          service);
     freeaddrinfo(addresses);
-    if (*listener >= 0)
-        listener_announce(server, *listener);
-    return *listener >= 0;
+    return *listener >= 0 && listener_announce(server, *listener, error);
 }
 
 static bool model_add(Server *server, const char *name, const decisor_options *options, Error *error)
@@ -141,6 +144,7 @@ static void server_answer(Server *server, const sigset_t *stops)
 {
     int number = 0;
     signals_allow(stops, false);
+    lost_pages_catch();
     server->phase = PHASE_READY;
     terminal_note("ready");
     sigwait(stops, &number);
@@ -171,6 +175,22 @@ static bool server_run(Server *server, const decisor_options *options, uint64_t 
         server_answer(server, &stops);
     if (daemon)
         MHD_stop_daemon(daemon);
+    return ok;
+}
+
+static void note_log(void *log, const char *message)
+{
+    log_line(log, "decisor: %s", message);
+}
+
+static bool server_run_with_log(Server *server, const decisor_options *options, uint64_t port, Error *error)
+{
+    if (!(server->log = log_start(error)))
+        return false;
+    terminal_divert_notes(note_log, server->log);
+    bool ok = server_run(server, options, port, error);
+    terminal_divert_notes(NULL, NULL);
+    log_stop(server->log);
     return ok;
 }
 
@@ -210,7 +230,7 @@ static bool serve_run(const Arguments *arguments, Error *error)
     for (Turn turn = 0; turn < TURN_COUNT; turn++)
         pthread_mutex_init(&server->turns[turn], NULL);
     pthread_mutex_init(&server->metrics.lock, NULL);
-    bool ok = guard_check_settings(server, error) && server_run(server, &options, port, error);
+    bool ok = guard_check_settings(server, error) && server_run_with_log(server, &options, port, error);
     for (size_t i = 0; i < server->model_count; i++)
         open_model_close(&models[i].opened);
     arena_free(&arena);

@@ -10,6 +10,7 @@
 
 #include "command.h"
 #include "protocol/refusal.h"
+#include "server/log.h"
 #include "server/metrics.h"
 
 #define API_VERSION "5.0.0"
@@ -32,6 +33,7 @@ typedef struct {
     bool is_loopback;
     size_t max_body_bytes;
     uint64_t id_prefix;
+    Log *log;
 
     _Atomic Phase phase;
     Served *models; /* may be read from PHASE_READY on; the first is the default */
@@ -121,6 +123,11 @@ void body_refuse_slow(Call *call);
 
 /* Counts more memory as the call's, until body_release(). Fails when all calls together hold too much. */
 bool body_hold(Call *call, size_t bytes, Error *error);
+
+/* lost_pages.c: keeps the process alive when a mapped file is cut short. No answer may be given once the check fails.
+ */
+void lost_pages_catch(void);
+bool lost_pages_check(Error *error);
 
 /* routes.c */
 const Route *route_find(const char *path);

@@ -1,28 +1,42 @@
 /* Health and metrics. */
+#include <inttypes.h>
+
 #include "engine/scheduler.h"
 #include "server/server.h"
 
 /* A step is one block of tokens through one layer: seconds at worst, for the largest model on one slow core. */
 static const double stalled_seconds = 300;
 
+static const char changed_files_reason[] = "a model's files were changed while it was open";
+
 static size_t loaded_count(const Server *server)
 {
     return server->phase >= PHASE_READY ? server->model_count : 0;
 }
 
-static bool is_alive(const Server *server)
+static bool has_changed_files(const Server *server)
+{
+    Error ignored;
+    for (size_t i = 0; i < loaded_count(server); i++)
+        if (scheduler_status(server->models[i].opened.model->scheduler).has_changed_files)
+            return true;
+    return !lost_pages_check(&ignored);
+}
+
+/* Why only a restart helps, or NULL. */
+static const char *lasting_fault(const Server *server)
 {
     for (size_t i = 0; i < loaded_count(server); i++)
         if (scheduler_status(server->models[i].opened.model->scheduler).step_seconds > stalled_seconds)
-            return false;
-    return true;
+            return "a forward pass has stopped moving";
+    return has_changed_files(server) ? changed_files_reason : NULL;
 }
 
-static void phase_write(Buffer *output, Phase phase)
+static void phase_write(Buffer *output, Phase phase, const char *fault)
 {
     static const char *const statuses[] = {"loading", "warming", "ready", "degraded"};
-    json_add_string(output, "status", statuses[phase]);
-    json_add_string(output, "reason", phase == PHASE_DRAINING ? "the server is shutting down" : NULL);
+    json_add_string(output, "status", fault ? "degraded" : statuses[phase]);
+    json_add_string(output, "reason", phase == PHASE_DRAINING ? "the server is shutting down" : fault);
 }
 
 void health_handle(Call *call)
@@ -30,29 +44,34 @@ void health_handle(Call *call)
     const Server *server = call->server;
     Buffer *output = &call->reply;
     Phase phase = server->phase;
+    const char *fault = has_changed_files(server) ? changed_files_reason : NULL;
     size_t count = phase >= PHASE_READY ? server->model_count : 0;
     buffer_append_string(output, "{\"api_version\":\"" API_VERSION "\"");
-    phase_write(output, phase);
+    phase_write(output, phase, fault);
     json_add_string(output, "model", count > 0 ? server->models[0].opened.model->package.name : NULL);
     if (count > 1) {
         buffer_append_string(output, ",\"models\":{");
         for (size_t i = 0; i < count; i++) {
             json_add_key(output, server->models[i].opened.model->package.name);
             buffer_append_string(output, "{");
-            phase_write(output, phase);
+            phase_write(output, phase, fault);
             buffer_append_string(output, "}");
         }
         buffer_append_string(output, "}");
     }
     buffer_append_string(output, "}");
-    call->status = phase == PHASE_READY ? 200 : 503;
+    call->status = phase == PHASE_READY && !fault ? 200 : 503;
 }
 
 void liveness_handle(Call *call)
 {
-    call->status = is_alive(call->server) ? 200 : 503;
-    buffer_printf(&call->reply, "{\"api_version\":\"" API_VERSION "\",\"status\":%s}",
-                  call->status == 200 ? "\"alive\"" : "\"stalled\",\"reason\":\"a forward pass has stopped moving\"");
+    const char *fault = lasting_fault(call->server);
+    call->status = fault ? 503 : 200;
+    buffer_append_string(&call->reply, "{\"api_version\":\"" API_VERSION "\"");
+    json_add_string(&call->reply, "status", fault ? "stalled" : "alive");
+    if (fault)
+        json_add_string(&call->reply, "reason", fault);
+    buffer_append_string(&call->reply, "}");
 }
 
 typedef enum { FIGURE_INFO, FIGURE_MEMORY, FIGURE_CACHE, FIGURE_QUEUE, FIGURE_TOKENS, FIGURE_COUNT } Figure;
@@ -111,9 +130,12 @@ void metrics_handle(Call *call)
     Server *server = call->server;
     Buffer *output = &call->reply;
     metric_write_heading(output, "ready", "gauge", "1 while questions are being answered.");
-    buffer_printf(output, "decisor_ready %d\n", server->phase == PHASE_READY);
-    metric_write_heading(output, "live", "gauge", "0 when a forward pass has stalled.");
-    buffer_printf(output, "decisor_live %d\n", is_alive(server));
+    buffer_printf(output, "decisor_ready %d\n", server->phase == PHASE_READY && !has_changed_files(server));
+    metric_write_heading(output, "live", "gauge",
+                         "0 when a forward pass has stalled, or a model's files have changed.");
+    buffer_printf(output, "decisor_live %d\n", !lasting_fault(server));
+    metric_write_heading(output, "log_dropped_lines_total", "counter", "Lines that standard error did not take.");
+    buffer_printf(output, "decisor_log_dropped_lines_total %" PRIu64 "\n", log_dropped_lines(server->log));
     http_metrics_write(output, &server->metrics);
     model_metrics_write(output, server->models, loaded_count(server));
     call->content_type = "text/plain; version=0.0.4";

@@ -56,6 +56,18 @@ static uint64_t checksum_of(Text content, Digest key, Pool *pool)
     return checksum.sum;
 }
 
+static bool checksum_follows(Text content, Digest key, Pool *pool)
+{
+    uint64_t stored = 0;
+    memcpy(&stored, content.data + content.length, sizeof stored);
+    return stored == checksum_of(content, key, pool);
+}
+
+bool derived_is_intact(const Derived *derived)
+{
+    return checksum_follows(derived->content, derived->key, NULL);
+}
+
 static bool entry_locate(const char *kind, Digest key, Path *folder, Path *file, Error *error)
 {
     const char *root = getenv("DECISOR_CACHE");
@@ -74,12 +86,10 @@ bool derived_load(Derived *derived, const char *kind, Digest key, Pool *pool)
     MappedFile file;
     if (!entry_locate(kind, key, &folder, &path, &ignored) || !file_map(path.text, &file, &ignored))
         return false;
-    uint64_t stored = 0;
-    if (file.size >= sizeof stored) {
-        Text content = {file.data, file.size - sizeof stored};
-        memcpy(&stored, content.data + content.length, sizeof stored);
-        if (stored == checksum_of(content, key, pool)) {
-            *derived = (Derived){.content = content, .file = file};
+    if (file.size >= sizeof(uint64_t)) {
+        Text content = {file.data, file.size - sizeof(uint64_t)};
+        if (checksum_follows(content, key, pool)) {
+            *derived = (Derived){.content = content, .file = file, .key = key};
             return true;
         }
     }
@@ -115,6 +125,7 @@ bool derived_store(Derived *derived, const char *kind, Digest key, Pool *pool, E
     }
     region_free(&derived->region);
     derived->content.data = derived->file.data;
+    derived->key = key;
     return true;
 }
 

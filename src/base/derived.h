@@ -13,6 +13,7 @@
 typedef struct {
     Text content; /* aligned to a page */
     MappedFile file;
+    Digest key;    /* of the file */
     Region region; /* holds the content, writable, until it is stored */
 } Derived;
 
@@ -27,6 +28,9 @@ bool derived_store(Derived *derived, const char *kind, Digest key, Pool *pool, E
 
 /* Allocates, fills and stores a small entry. Only running out of memory is a failure. */
 bool derived_keep(Derived *derived, const char *kind, Digest key, Text content, Error *error);
+
+/* Whether an entry that is mapped, and has its size still, holds what it held. */
+bool derived_is_intact(const Derived *derived);
 
 void derived_free(Derived *derived);
 

@@ -46,6 +46,21 @@ static uint64_t nanoseconds_of(struct timespec time)
     return (uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec;
 }
 
+static FileStamp stamp_of(const struct stat *status)
+{
+    return (FileStamp){(uint64_t)status->st_dev, (uint64_t)status->st_ino, (uint64_t)status->st_size,
+                       nanoseconds_of(status->st_mtim), nanoseconds_of(status->st_ctim)};
+}
+
+bool file_stamp_read(const MappedFile *file, FileStamp *stamp, Error *error)
+{
+    struct stat status;
+    if (fstat(file->descriptor, &status) != 0)
+        return fail_system(error, "cannot read the file");
+    *stamp = stamp_of(&status);
+    return true;
+}
+
 static bool descriptor_map(int descriptor, const char *path, MappedFile *file, Error *error)
 {
     struct stat status;
@@ -57,9 +72,7 @@ static bool descriptor_map(int descriptor, const char *path, MappedFile *file, E
     const char *data = size ? mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0) : "";
     if (data == MAP_FAILED)
         return fail_system(error, "cannot map %s into memory", path);
-    FileStamp stamp = {(uint64_t)status.st_dev, (uint64_t)status.st_ino, size, nanoseconds_of(status.st_mtim),
-                       nanoseconds_of(status.st_ctim)};
-    *file = (MappedFile){data, size, descriptor, stamp};
+    *file = (MappedFile){data, size, descriptor, stamp_of(&status)};
     return true;
 }
 

@@ -46,6 +46,9 @@ bool file_map(const char *path, MappedFile *file, Error *error);
 #endif
 bool file_map_lazily(const char *path, MappedFile *file, Error *error);
 
+/* The open file's stamp as it is now, whatever has become of its name. */
+bool file_stamp_read(const MappedFile *file, FileStamp *stamp, Error *error);
+
 /* Copies bytes without touching the mapping, so that they do not count as the process's memory. */
 bool file_read_at(const MappedFile *file, uint64_t offset, void *bytes, size_t length, Error *error);
 

@@ -137,6 +137,7 @@ bool thread_start(pthread_t *thread, void *(*run)(void *), void *context, Error 
     int status = pthread_attr_init(&attributes);
     if (status == 0) {
         sigfillset(&all);
+        sigdelset(&all, SIGBUS); /* a thread raises it itself, and blocked it would bypass the program's handler */
         pthread_attr_setstacksize(&attributes, STACK_BYTES);
         pthread_sigmask(SIG_SETMASK, &all, &before);
         status = pthread_create(thread, &attributes, run, context);

@@ -1,5 +1,6 @@
 /* The functions of decisor.h: they check their arguments, and turn the engine's failures into a status. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "engine/scheduler.h"
 
@@ -57,9 +58,16 @@ decisor_status decisor_open(const char *name, const decisor_options *options, de
     return status_of(ok, &found, error);
 }
 
+/* fork() copies no thread, so there a call would wait for ever. */
+static bool is_inherited(const Model *model)
+{
+    return model && model->scheduler && model->process != getpid();
+}
+
 void decisor_close(decisor_model *model)
 {
-    model_close(model);
+    if (!is_inherited(model))
+        model_close(model);
 }
 
 static bool media_attach(const decisor_request *given, Request *request, Error *error)
@@ -102,6 +110,8 @@ static bool call_prepare(Call *call, const decisor_request *request, Error *erro
         return false;
     if (!call->model->scheduler)
         return fail(error, DECISOR_ERROR_ARGUMENT, "the model was opened with DECISOR_NO_WEIGHTS, and cannot answer");
+    if (is_inherited(call->model))
+        return fail(error, DECISOR_ERROR_ARGUMENT, "the model was opened before fork(); open it again in this process");
     if (call->request.deadline_ms > 0)
         call->job.deadline = start + call->request.deadline_ms / 1000;
     return job_prepare(&call->job, call->model, &call->request, 1, error) &&
@@ -167,7 +177,7 @@ decisor_status decisor_submit(decisor_model *model, const decisor_request *reque
 
 void decisor_cancel(decisor_model *model, uint64_t ticket)
 {
-    if (model && model->scheduler)
+    if (model && model->scheduler && !is_inherited(model))
         scheduler_cancel(model->scheduler, ticket);
 }
 

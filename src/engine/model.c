@@ -2,6 +2,7 @@
 #include "engine/model.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "engine/scheduler.h"
 #include "hub/hub.h"
@@ -134,6 +135,7 @@ static Model *model_read(const char *name, const decisor_options *options, bool 
     model->media_options = (MediaOptions){options->max_pixels < SIZE_MAX ? (size_t)options->max_pixels : SIZE_MAX,
                                           options->flags & DECISOR_UPRIGHT};
     model->recheck_margin = options->recheck_margin;
+    model->process = getpid();
     PackageSource source;
     Origin origin = {.name = name ? name : model_default_name(),
                      .options = {.offline = options->flags & DECISOR_OFFLINE,

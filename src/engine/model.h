@@ -2,6 +2,8 @@
 #ifndef DECISOR_ENGINE_MODEL_H
 #define DECISOR_ENGINE_MODEL_H
 
+#include <sys/types.h>
+
 #include "base/derived.h"
 #include "engine/plan.h"
 #include "family/family.h"
@@ -41,6 +43,7 @@ typedef struct decisor_model {
     double recheck_margin;
     const char *packing_warning; /* why the packed weights could not be kept, or NULL */
     struct Scheduler *scheduler;
+    pid_t process; /* that has the threads */
 } Model;
 
 const char *model_default_name(void);

@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 
+#include "engine/file_watch.h"
 #include "engine/round.h"
 
 enum { LANE_COUNT = 6, FIRST_LANE_TOKENS = 256, LEAST_ROUND_TOKENS = 512, ANSWERS_SHARE = 32, PICTURES_SHARE = 4 };
@@ -37,6 +38,9 @@ struct Scheduler {
     SchedulerStatus status;
     double awake_at; /* when the thread last looked at the queue, or 0 while it sleeps */
 
+    FileWatch watch;
+    bool needs_file_check; /* a job has arrived, or a pass has ended or failed to begin */
+
     Caches caches;
     Lane lanes[LANE_COUNT];
 };
@@ -66,6 +70,7 @@ static void status_publish(Scheduler *scheduler)
     const Caches *caches = &scheduler->caches;
     scheduler->status.cache_bytes =
         caches->prefixes.used_bytes + caches->answers.used_bytes + caches->pictures.used_bytes;
+    scheduler->status.has_changed_files = scheduler->watch.fault.status != DECISOR_OK;
 }
 
 static void job_finish(Scheduler *scheduler, Job *job)
@@ -132,6 +137,8 @@ static bool job_is_answered(Scheduler *scheduler, Job *job)
 /* Whether the job is over, in whatever way. */
 static bool job_review(Scheduler *scheduler, Job *job, bool is_stopping)
 {
+    if (scheduler->watch.fault.status != DECISOR_OK)
+        job->error = scheduler->watch.fault;
     if (job->error.status != DECISOR_OK || job_is_answered(scheduler, job))
         return true;
     if (is_stopping || atomic_load(&job->is_cancelled))
@@ -180,6 +187,7 @@ static void lane_start(Scheduler *scheduler, size_t index)
     Error error;
     if (round_gather(scheduler, index, first, size_max(lane_tokens(index), LEAST_ROUND_TOKENS), &error))
         return;
+    scheduler->needs_file_check = true;
     /* Memory is short. A job only fails if it does not fit alone, with nothing cached. */
     prefix_cache_clear(&scheduler->caches.prefixes);
     lane->round.saves_nothing = true;
@@ -194,6 +202,7 @@ static void lane_finish(Scheduler *scheduler, Lane *lane)
     if (scheduler->observer)
         scheduler->observer(scheduler->observer_context, round_row_count(round), round->plan.token_count,
                             lane->seconds);
+    scheduler->needs_file_check = true;
     Job *served = NULL;
     pthread_mutex_lock(&scheduler->lock);
     for (Job *job = scheduler->jobs, *next = NULL; job; job = next) {
@@ -240,6 +249,7 @@ static bool arrivals_take(Scheduler *scheduler)
     while (!scheduler->jobs && !scheduler->arrivals && !scheduler->is_stopping)
         pthread_cond_wait(&scheduler->wake, &scheduler->lock);
     scheduler->awake_at = system_seconds();
+    scheduler->needs_file_check |= scheduler->arrivals != NULL;
     *list_end(&scheduler->jobs) = scheduler->arrivals;
     scheduler->arrivals = NULL;
     bool is_stopping = scheduler->is_stopping;
@@ -251,6 +261,9 @@ static bool arrivals_take(Scheduler *scheduler)
 static bool turn_take(Scheduler *scheduler)
 {
     bool is_stopping = arrivals_take(scheduler);
+    if (scheduler->needs_file_check)
+        file_watch_check(&scheduler->watch);
+    scheduler->needs_file_check = false;
     for (Job *job = scheduler->jobs, *next = NULL; job; job = next) {
         next = job->next;
         if (job_review(scheduler, job, is_stopping))
@@ -282,6 +295,7 @@ static void scheduler_free(Scheduler *scheduler)
     prefix_cache_clear(&scheduler->caches.prefixes);
     memo_free(&scheduler->caches.answers);
     memo_free(&scheduler->caches.pictures);
+    file_watch_free(&scheduler->watch);
     pthread_cond_destroy(&scheduler->wake);
     pthread_mutex_destroy(&scheduler->lock);
     free(scheduler);
@@ -315,7 +329,8 @@ Scheduler *scheduler_start(const Model *model, const decisor_options *options, E
             (Round){.model = model, .precision = model->precision, .caches = cache_bytes ? &scheduler->caches : NULL};
     pthread_mutex_init(&scheduler->lock, NULL);
     pthread_cond_init(&scheduler->wake, NULL);
-    if (!SCHEDULER_HAS_THREAD || thread_start(&scheduler->thread, scheduler_loop, scheduler, error))
+    if (file_watch_start(&scheduler->watch, model, error) &&
+        (!SCHEDULER_HAS_THREAD || thread_start(&scheduler->thread, scheduler_loop, scheduler, error)))
         return scheduler;
     scheduler_free(scheduler);
     return NULL;

@@ -36,7 +36,8 @@ void scheduler_observe(Scheduler *scheduler, PassObserver observer, void *contex
 typedef struct {
     size_t queued_jobs, queued_tokens; /* waiting or running */
     size_t cache_bytes;
-    double step_seconds; /* how long the current step has been running; 0 when idle */
+    double step_seconds;    /* how long the current step has been running; 0 when idle */
+    bool has_changed_files; /* so every job fails */
 } SchedulerStatus;
 
 SchedulerStatus scheduler_status(Scheduler *scheduler);

@@ -36,8 +36,7 @@ bool files_probe(PackageFiles *files, const char *name, bool *present, Error *er
     return true;
 }
 
-/* A write within the same clock tick as the last one would leave the stamp as it is. */
-static bool stamp_is_settled(FileStamp stamp)
+bool stamp_is_settled(FileStamp stamp)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);

@@ -63,6 +63,9 @@ bool files_adopt_manifest(PackageFiles *files, const char *manifest_name, const 
 /* Stands for the content of every file opened so far. */
 Digest files_digest(const PackageFiles *files);
 
+/* A write within the same clock tick as the last one would leave the stamp as it is. */
+bool stamp_is_settled(FileStamp stamp);
+
 void files_close(PackageFiles *files);
 
 #endif

@@ -119,12 +119,23 @@ def test_no_cors_headers_without_a_listed_origin(server):
     assert "Access-Control-Allow-Origin" not in server.post(asking()).headers
 
 
-@pytest.mark.parametrize(("options", "warns"), [([], True), (["--api-key", "some-key"], False)])
-def test_opening_wider_with_no_key_warns(environment, options, warns):
+@pytest.fixture
+def wide_open():
+    """The command for a server on every address, in a namespace that has none."""
     isolate = ["unshare", "--user", "--map-root-user", "--net"]
     if not shutil.which("unshare") or subprocess.run([*isolate, "true"], capture_output=True).returncode != 0:
         pytest.skip("no network namespace can be made here, and tests listen on loopback only")
-    command = [*isolate, PROGRAM, "serve", "-m", ATTENTION, "--host", "0.0.0.0", "--port", "0", *options]
+    return [*isolate, PROGRAM, "serve", "-m", ATTENTION, "--host", "0.0.0.0", "--port", "0"]
+
+
+def test_opening_wider_with_an_empty_key_is_refused(environment, wide_open):
+    result = subprocess.run(wide_open, env=environment | {"DECISOR_API_KEY": ""}, capture_output=True, timeout=PATIENCE)
+    assert result.returncode == 2 and b"DECISOR_API_KEY is empty" in result.stderr
+
+
+@pytest.mark.parametrize(("options", "warns"), [([], True), (["--api-key", "some-key"], False)])
+def test_opening_wider_with_no_key_warns(environment, wide_open, options, warns):
+    command = [*wide_open, *options]
     log = b""
     with contextlib.ExitStack() as stack:
         process = stack.enter_context(subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, bufsize=0))

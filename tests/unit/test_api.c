@@ -1,6 +1,8 @@
 /* The contract of decisor.h. To have work pending without relying on timing, a callback holds the model's thread. */
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "tiny_models.h"
 
@@ -308,6 +310,23 @@ TEST(threads_asking_at_once_get_the_answers_they_would_alone)
     }
 }
 
+TEST(a_child_process_is_refused)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(300);
+        char *response = NULL;
+        decisor_error error;
+        bool is_refused = decisor_ask(model, &request, &response, &error) == DECISOR_ERROR_ARGUMENT &&
+                          strstr(error.message, "fork()");
+        decisor_close(model);
+        _exit(is_refused ? 0 : 1);
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
 #define WITH_MODEL(test) cmocka_unit_test_setup_teardown(test, start, stop)
 
 int main(void)
@@ -320,6 +339,7 @@ int main(void)
         WITH_MODEL(a_full_queue_refuses_and_a_cancel_drops_only_its_own),
         WITH_MODEL(the_queue_counts_tokens_too),
         WITH_MODEL(a_deadline_that_has_passed),
+        WITH_MODEL(a_child_process_is_refused),
         WITH_MODEL(closing_ends_what_is_pending),
         WITH_MODEL(threads_asking_at_once_get_the_answers_they_would_alone),
     };

@@ -52,6 +52,13 @@ bool file_map(const char *path, MappedFile *file, Error *error)
     return false;
 }
 
+bool file_stamp_read(const MappedFile *file, FileStamp *stamp, Error *error)
+{
+    (void)error;
+    *stamp = file->stamp;
+    return true;
+}
+
 bool file_read_at(const MappedFile *file, uint64_t offset, void *bytes, size_t length, Error *error)
 {
     return host_read(file->descriptor, (double)offset, bytes, length) ||
