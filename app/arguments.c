@@ -21,6 +21,7 @@ const OptionSpec option_specs[OPTION_COUNT] = {
     [OPTION_REQUEST] = {"request", 0, "FILE|-", "a whole /v1/systemone body, in place of the above"},
     [OPTION_IMAGE] = {"image", 0, "FILE|URL", "add a PNG, JPEG or WebP image; repeatable"},
     [OPTION_VIDEO] = {"video", 0, "FILE|URL", "add an MP4, WebM, MOV, MKV or TS video; repeatable"},
+    [OPTION_ENCODING] = {"encoding", 0, "NAME", "of a file with no byte-order mark, such as windows-1252 (UTF-8)"},
     [OPTION_REQUESTS] = {"requests", 0, "FILE", "time these requests, one JSON body a line"},
     [OPTION_RUNS] = {"runs", 0, "N", "how many times to run each workload (5)"},
     [OPTION_FORCE] = {"force", 0, NULL, "hash the files again, and download damaged ones"},
@@ -29,8 +30,14 @@ const OptionSpec option_specs[OPTION_COUNT] = {
     [OPTION_METHOD] = {"method", 0, "awq|rtn", "awq (the default) learns from samples; rtn rounds plainly"},
     [OPTION_SAMPLES] = {"samples", 0, "FILE|-", "requests like those the model will get, one JSON body a line"},
     [OPTION_INPUT] = {"", 0, "FILE|-", ""},
-    [OPTION_STATE_COLUMN] = {"state-column", 0, "NAME", "the column or member that holds each row's state (state)"},
+    [OPTION_STATE_COLUMN] = {"state-column", 0, "NAME",
+                             "the column or member that holds the state (state); repeatable"},
     [OPTION_ID_COLUMN] = {"id-column", 0, "NAME", "the one that holds its id (id, else the row's number)"},
+    [OPTION_HEADER_LINE] = {"header-line", 0, "N", "the line of a table's header, where that is ambiguous"},
+    [OPTION_QUOTING] = {"quoting", 0, "csv|none", "whether quotes enclose cells or are text, where that is ambiguous"},
+    [OPTION_LABEL_COLUMN] = {"label-column", 0, "[ID=]NAME",
+                             "the column or member with a question's labels; repeatable"},
+    [OPTION_LEVEL_LABELS] = {"level-labels", 0, "index|text", "what labels mean where a score's levels are numbers"},
     [OPTION_OUTPUT_FILE] = {"output", 'o', "FILE", "the file to write"},
     [OPTION_AGAINST] = {"against", 0, "MODEL|RESULTS", "compare with a model, a precision, or batch's JSON Lines"},
     [OPTION_REPORT] = {"report", 0, "FILE.html", "also write a page with plots and the worst mistakes"},
@@ -81,6 +88,27 @@ static OptionId option_find(const Command *command, const char *word, const char
     return OPTION_COUNT;
 }
 
+/* Each value of these is used, or the command itself refuses a second. */
+#define LISTED_OPTIONS                                                                                                 \
+    ((REQUEST_OPTIONS & ~OPTION_BIT(OPTION_ENCODING)) | OPTION_BIT(OPTION_SAMPLES) | OPTION_BIT(OPTION_STATE_COLUMN) | \
+     OPTION_BIT(OPTION_LABEL_COLUMN) | OPTION_BIT(OPTION_API_KEY) | OPTION_BIT(OPTION_ALLOW_ORIGIN) |                  \
+     OPTION_BIT(OPTION_ALLOW_HOST) | OPTION_BIT(OPTION_MODEL))
+
+/* Resources, which never change an answer. A later value overrides that of a script or a service file. */
+#define OVERRIDDEN_OPTIONS                                                                          \
+    (OPTION_BIT(OPTION_PORT) | OPTION_BIT(OPTION_MAX_QUEUE) | OPTION_BIT(OPTION_MAX_QUEUE_TOKENS) | \
+     OPTION_BIT(OPTION_MAX_BODY_MB) | OPTION_BIT(OPTION_THREADS) | OPTION_BIT(OPTION_CACHE_MB))
+
+static bool repetition_check(const Arguments *arguments, Argument next, Error *error)
+{
+    if (OPTION_BIT(next.id) & (LISTED_OPTIONS | OVERRIDDEN_OPTIONS))
+        return true;
+    const char *earlier = argument_last(arguments, next.id);
+    return !earlier || strcmp(earlier, next.value) == 0 ||
+           fail(error, DECISOR_ERROR_ARGUMENT, "--%s takes one value, but is given \"%s\" and \"%s\"",
+                option_specs[next.id].name, earlier, next.value);
+}
+
 bool arguments_parse(const Command *command, char **words, size_t count, Arguments *arguments, Error *error)
 {
     for (size_t i = 0; i < count; i++) {
@@ -101,6 +129,8 @@ bool arguments_parse(const Command *command, char **words, size_t count, Argumen
             return fail(error, DECISOR_ERROR_ARGUMENT, "--%s needs a value: %s", spec->name, spec->value);
         if (!value)
             value = spec->value ? words[++i] : "";
+        if (!repetition_check(arguments, (Argument){id, value}, error))
+            return false;
         arguments->items[arguments->count++] = (Argument){id, value};
     }
     return true;
@@ -162,4 +192,18 @@ bool argument_share(const Arguments *arguments, OptionId id, const char *example
     return (end > text && *end == 0 && *share >= 0 && *share <= 1) ||
            fail(error, DECISOR_ERROR_ARGUMENT, "--%s takes a number from 0 to 1, such as %s, not \"%s\"",
                 option_specs[id].name, example, text);
+}
+
+bool argument_either(const Arguments *arguments, OptionId id, unsigned *which, Error *error)
+{
+    const char *text = argument_last(arguments, id);
+    if (!text)
+        return true;
+    const char *words = option_specs[id].value;
+    Text first = {words, strcspn(words, "|")};
+    const char *second = words + first.length + 1;
+    *which = text_is(first, text) ? 1 : 2;
+    return *which == 1 || strcmp(second, text) == 0 ||
+           fail(error, DECISOR_ERROR_ARGUMENT, "--%s takes %.*s or %s, not \"%s\"", option_specs[id].name,
+                (int)first.length, first.data, second, text);
 }

@@ -84,7 +84,7 @@ static bool workloads_make(const Arguments *arguments, Workload *workloads, size
     if (path) {
         *count = 1;
         workloads[0].name = text_file_name(path);
-        return text_file_read(path, &workloads[0].lines, error);
+        return json_lines_file_read(path, argument_last(arguments, OPTION_ENCODING), &workloads[0].lines, error);
     }
     *count = 3;
     workloads[0].name = "short state";
@@ -234,7 +234,7 @@ const Command bench_command = {.name = "bench",
                                .examples = "  decisor bench kai\n"
                                            "  decisor bench kai --device gpu\n"
                                            "  decisor bench kai --requests my-requests.jsonl --threads 4 --json\n",
-                               .options = MODEL_OPTIONS | OPTION_BIT(OPTION_REQUESTS) | OPTION_BIT(OPTION_RUNS) |
-                                          OPTION_BIT(OPTION_JSON),
+                               .options = MODEL_OPTIONS | OPTION_BIT(OPTION_REQUESTS) | OPTION_BIT(OPTION_ENCODING) |
+                                          OPTION_BIT(OPTION_RUNS) | OPTION_BIT(OPTION_JSON),
                                .takes_model_name = true,
                                .run = bench_run};

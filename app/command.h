@@ -17,6 +17,7 @@ typedef enum {
     OPTION_REQUEST,
     OPTION_IMAGE,
     OPTION_VIDEO,
+    OPTION_ENCODING,
     OPTION_REQUESTS,
     OPTION_RUNS,
     OPTION_FORCE,
@@ -27,6 +28,10 @@ typedef enum {
     OPTION_INPUT, /* the plain word of a command that takes a data set */
     OPTION_STATE_COLUMN,
     OPTION_ID_COLUMN,
+    OPTION_HEADER_LINE,
+    OPTION_QUOTING,
+    OPTION_LABEL_COLUMN,
+    OPTION_LEVEL_LABELS,
     OPTION_OUTPUT_FILE,
     OPTION_AGAINST,
     OPTION_REPORT,
@@ -62,8 +67,11 @@ typedef enum {
 #define OPTION_BIT(id) (UINT64_C(1) << (id))
 
 /* Groups of options that several commands take. */
-#define REQUEST_OPTIONS (OPTION_BIT(OPTION_VIDEO + 1) - 1)
-#define DATA_OPTIONS (OPTION_BIT(OPTION_QUESTIONS) | (OPTION_BIT(OPTION_ID_COLUMN + 1) - OPTION_BIT(OPTION_INPUT)))
+#define REQUEST_OPTIONS (OPTION_BIT(OPTION_ENCODING + 1) - 1)
+#define DATA_OPTIONS                                              \
+    (OPTION_BIT(OPTION_QUESTIONS) | OPTION_BIT(OPTION_ENCODING) | \
+     (OPTION_BIT(OPTION_QUOTING + 1) - OPTION_BIT(OPTION_INPUT)))
+#define LABEL_OPTIONS (OPTION_BIT(OPTION_LABEL_COLUMN) | OPTION_BIT(OPTION_LEVEL_LABELS))
 #define READING_OPTIONS (OPTION_BIT(OPTION_UPRIGHT + 1) - OPTION_BIT(OPTION_AVERAGE_ORDERS))
 #define MODEL_OPTIONS (OPTION_BIT(OPTION_CACHE_MB + 1) - OPTION_BIT(OPTION_MODEL))
 
@@ -120,6 +128,9 @@ bool argument_number(const Arguments *arguments, OptionId id, uint64_t least, ui
 
 /* The same for a number from 0 to 1. */
 bool argument_share(const Arguments *arguments, OptionId id, const char *example, double *share, Error *error);
+
+/* The same for one of two words: 1 for the first, and 2 for the second. */
+bool argument_either(const Arguments *arguments, OptionId id, unsigned *which, Error *error);
 
 /* The library's options as the command line sets them, with progress drawn on standard error. */
 bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_options *options, Error *error);

@@ -1,66 +1,97 @@
 #include "encoding.h"
 
-#include "base/utf8.h"
+#include <errno.h>
+#include <inttypes.h>
+#include <strings.h>
 
-static void code_point_append(Buffer *text, uint32_t code_point)
+static const char *marked_encoding(Text start)
 {
-    char bytes[4];
-    buffer_append(text, bytes, utf8_encode(code_point, bytes));
+    static const struct {
+        Text mark;
+        const char *name;
+    } marks[] = {{{"\xEF\xBB\xBF", 3}, "UTF-8"},
+                 {{"\xFF\xFE\0\0", 4}, "UTF-32LE"},
+                 {{"\0\0\xFE\xFF", 4}, "UTF-32BE"},
+                 {{"\xFF\xFE", 2}, "UTF-16LE"},
+                 {{"\xFE\xFF", 2}, "UTF-16BE"}};
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (start.length >= marks[i].mark.length && memcmp(start.data, marks[i].mark.data, marks[i].mark.length) == 0)
+            return marks[i].name;
+    return NULL;
 }
 
-bool utf16_detect(Text start, Utf16 *utf16)
+static bool converter_open(Decoder *decoder, Error *error)
 {
-    const uint8_t *bytes = (const uint8_t *)(start.length >= 2 ? start.data : "  ");
-    *utf16 = (Utf16){.is_big_endian = (bytes[0] == 0xFE && bytes[1] == 0xFF) || (bytes[0] == 0 && bytes[1] != 0)};
-    return utf16->is_big_endian || (bytes[0] == 0xFF && bytes[1] == 0xFE) || (bytes[0] != 0 && bytes[1] == 0);
+    const char *name = decoder->name;
+    /* To iconv, "" is the locale's encoding, and "//IGNORE" drops text. */
+    decoder->converts = *name && !strchr(name, '/') && (intptr_t)(decoder->converter = iconv_open("UTF-8", name)) != -1;
+    if (!decoder->converts)
+        return fail(error, DECISOR_ERROR_ARGUMENT,
+                    "unknown encoding \"%s\"; --encoding takes those of `iconv -l`, such as windows-1252", name);
+    Buffer line_break = {0};
+    decoder_convert(decoder, text_of("\r\n"), true, &line_break);
+    decoder->is_wide = !text_is(buffer_text(&line_break), "\r\n");
+    bool ok = buffer_check(&line_break, error);
+    buffer_free(&line_break);
+    return ok;
 }
 
-bool utf16_decode(Utf16 *utf16, Text raw, Buffer *text, Error *error)
+bool decoder_open(Decoder *decoder, Text start, const char *encoding, Error *error)
 {
-    for (size_t at = 0; at < raw.length; at++) {
-        uint32_t byte = (uint8_t)raw.data[at];
-        if (utf16->bytes++ % 2 == 0) {
-            utf16->first_byte = byte;
-            continue;
+    const char *marked = marked_encoding(start);
+    *decoder = (Decoder){.name = marked ? marked : encoding ? encoding : "UTF-8", .is_marked = marked != NULL};
+    if (strcasecmp(decoder->name, "UTF-8") != 0 && strcasecmp(decoder->name, "UTF8") != 0 &&
+        !converter_open(decoder, error))
+        return false;
+    /* Unmarked UTF-16 would pass for UTF-8. */
+    return decoder->is_wide || start.length < 2 || (start.data[0] && start.data[1]) ||
+           fail(error, DECISOR_ERROR_ARGUMENT,
+                "line 1: a NUL byte, so not %s text; name the file's encoding, as in --encoding utf-16le",
+                decoder->name);
+}
+
+size_t decoder_convert(Decoder *decoder, Text bytes, bool is_last, Buffer *text)
+{
+    if (!decoder->converts) {
+        buffer_append_text(text, bytes);
+        return bytes.length;
+    }
+    char *next = NULL;
+    memcpy(&next, &bytes.data, sizeof next); /* iconv only reads it, but does not say so */
+    size_t left = bytes.length;
+    for (bool is_flush = false; !is_flush && (left > 0 || is_last);) {
+        char piece[4096];
+        char *end = piece;
+        size_t room = sizeof piece;
+        is_flush = left == 0;
+        int cause = iconv(decoder->converter, is_flush ? NULL : &next, &left, &end, &room) == (size_t)-1 ? errno : 0;
+        buffer_append(text, piece, (size_t)(end - piece));
+        if (cause == EINVAL && !is_last)
+            break;
+        if (cause != 0 && cause != E2BIG) {
+            buffer_append_string(text, "\xFF");
+            left = 0;
         }
-        uint32_t unit = utf16->is_big_endian ? utf16->first_byte << 8 | byte : byte << 8 | utf16->first_byte;
-        uint32_t high = utf16->high;
-        if ((unit >> 10 == 0xDC00 >> 10) != (high != 0) || unit == 0)
-            return fail(error, DECISOR_ERROR_ARGUMENT, "not UTF-8 or UTF-16 text (at byte %zu); save it as UTF-8",
-                        utf16->bytes - 2);
-        if (unit >> 10 != 0xD800 >> 10)
-            code_point_append(text, high ? 0x10000 + ((high - 0xD800) << 10) + (unit - 0xDC00) : unit);
-        utf16->high = unit >> 10 == 0xD800 >> 10 ? unit : 0;
     }
-    return true;
+    return bytes.length - left;
 }
 
-bool utf16_finish(const Utf16 *utf16, Error *error)
+bool decoder_refuse(const Decoder *decoder, uint64_t line, Error *error)
 {
-    return (utf16->bytes % 2 == 0 && utf16->high == 0) ||
-           fail(error, DECISOR_ERROR_ARGUMENT, "the UTF-16 text is cut short");
+    if (decoder->is_marked)
+        return fail(error, DECISOR_ERROR_ARGUMENT,
+                    "line %" PRIu64
+                    ": not %s text, as the byte-order mark says, which outranks --encoding; the file is "
+                    "damaged or cut short, or joins several encodings",
+                    line, decoder->name);
+    return fail(error, DECISOR_ERROR_ARGUMENT,
+                "line %" PRIu64 ": not %s text; name the file's encoding, as in --encoding windows-1252", line,
+                decoder->name);
 }
 
-/* Bytes 80 to 9F, where Windows-1252 differs from Unicode; 0 where it has no character. */
-static const uint16_t windows_1252[32] = {0x20AC, 0,      0x201A, 0x0192, 0x201E, 0x2026, 0x2020, 0x2021,
-                                          0x02C6, 0x2030, 0x0160, 0x2039, 0x0152, 0,      0x017D, 0,
-                                          0,      0x2018, 0x2019, 0x201C, 0x201D, 0x2022, 0x2013, 0x2014,
-                                          0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0,      0x017E, 0x0178};
-
-/* Western text has its accented letters one or two at a time. Longer runs mean another code page, and any well-formed
- * UTF-8 means a mixture; reading either would garble it. */
-bool windows_1252_decode(Text raw, Buffer *text, Error *error)
+void decoder_close(Decoder *decoder)
 {
-    size_t run = 0;
-    for (size_t at = 0; at < raw.length; at++) {
-        uint32_t byte = (uint8_t)raw.data[at];
-        uint32_t code_point = byte >= 0x80 && byte < 0xA0 ? windows_1252[byte - 0x80] : byte;
-        uint32_t ignored = 0;
-        run = byte >= 0x80 ? run + 1 : 0;
-        if (code_point == 0 || run > 3 || utf8_decode(raw.data + at, raw.length - at, &ignored) > 1)
-            return fail(error, DECISOR_ERROR_ARGUMENT, "not UTF-8 text (at byte %zu); save it as UTF-8",
-                        utf8_valid_length(raw.data, raw.length));
-        code_point_append(text, code_point);
-    }
-    return true;
+    if (decoder->converts)
+        iconv_close(decoder->converter);
+    *decoder = (Decoder){0};
 }

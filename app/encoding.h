@@ -1,21 +1,31 @@
-/* The encodings besides UTF-8 that people's tools save text in. The decoders append UTF-8. */
+/* Bytes to UTF-8, through iconv. A file is in the encoding that its byte-order mark or --encoding gives, else UTF-8. */
 #ifndef DECISOR_APP_ENCODING_H
 #define DECISOR_APP_ENCODING_H
 
+#include <iconv.h>
+
 #include "base/buffer.h"
 
-/* A decoder, which takes its text in pieces of any size. */
+enum { BYTE_ORDER_MARK_BYTES = 4 };
+
+/* Starts zeroed. */
 typedef struct {
-    bool is_big_endian;
-    size_t bytes;
-    uint32_t first_byte, high;
-} Utf16;
+    const char *name;
+    bool is_marked;
+    bool converts; /* it is not UTF-8 */
+    bool is_wide;  /* its line breaks are not ASCII's bytes */
+    iconv_t converter;
+} Decoder;
 
-bool utf16_detect(Text start, Utf16 *utf16);
-bool utf16_decode(Utf16 *utf16, Text raw, Buffer *text, Error *error);
-bool utf16_finish(const Utf16 *utf16, Error *error);
+/* `start` holds the file's first BYTE_ORDER_MARK_BYTES, or all that it has. `encoding` may be NULL. */
+bool decoder_open(Decoder *decoder, Text start, const char *encoding, Error *error);
 
-/* Fails where the text does not look Western. */
-bool windows_1252_decode(Text raw, Buffer *text, Error *error);
+/* Appends the text, a mark included, and returns how many bytes it used: all, but for a character that is cut off when
+ * more is to come. Bytes that do not fit become bytes that are not UTF-8, for the caller to find and place. */
+size_t decoder_convert(Decoder *decoder, Text bytes, bool is_last, Buffer *text);
+
+/* For such bytes. Always false. */
+bool decoder_refuse(const Decoder *decoder, uint64_t line, Error *error);
+void decoder_close(Decoder *decoder);
 
 #endif

@@ -55,7 +55,7 @@ static bool order_read(const Arguments *arguments, Order *order, Buffer *samples
                     "--samples takes one file; join them, as in `cat a b | ... --samples -`");
     if (!model_name_read(arguments, &order->model, error) ||
         !model_options_read(arguments, DECISOR_NO_CACHE, &order->options, error) ||
-        (path && !text_file_read(path, samples, error)))
+        (path && !json_lines_file_read(path, argument_last(arguments, OPTION_ENCODING), samples, error)))
         return false;
     order->samples_name = path ? text_file_name(path) : NULL;
     order->samples = buffer_text(samples);
@@ -158,6 +158,7 @@ const Command quantize_command = {
     .examples = "  decisor quantize -m kai -o kai-awq --samples requests.jsonl\n"
                 "  decisor ask -m ./kai-awq --state 'It broke.' --noul 'upset=Is the writer upset?'\n",
     .options = OPTION_BIT(OPTION_OUTPUT) | OPTION_BIT(OPTION_METHOD) | OPTION_BIT(OPTION_SAMPLES) |
-               OPTION_BIT(OPTION_MODEL) | OPTION_BIT(OPTION_THREADS) | OPTION_BIT(OPTION_ISA) | OPTION_BIT(OPTION_JSON),
+               OPTION_BIT(OPTION_ENCODING) | OPTION_BIT(OPTION_MODEL) | OPTION_BIT(OPTION_THREADS) |
+               OPTION_BIT(OPTION_ISA) | OPTION_BIT(OPTION_JSON),
     .takes_model_name = true,
     .run = quantize_run};

@@ -1,6 +1,7 @@
 #include "request_flags.h"
 
 #include "base/utf8.h"
+#include "question_file.h"
 #include "terminal.h"
 #include "text_file.h"
 
@@ -79,27 +80,10 @@ static bool question_write(Buffer *body, Buffer *ids, const Argument *first, con
     return ok;
 }
 
-const Json *question_file_read(const char *path, Arena *arena, Error *error)
+static bool question_file_write(Buffer *body, Buffer *ids, const Arguments *arguments, const char *path, Arena *arena,
+                                Error *error)
 {
-    Buffer text = {0};
-    const Json *questions = NULL;
-    if (text_file_read(path, &text, error) &&
-        !(questions = json_parse(arena, buffer_text(&text), DECISOR_ERROR_REQUEST, error)))
-        error_add_prefix(error, "%s", text_file_name(path));
-    buffer_free(&text);
-    const Json *nested = json_get(questions, "questions");
-    if (!questions || (questions->kind == JSON_OBJECT && (!nested || json_is(json_get(nested, "type"), JSON_STRING))))
-        return questions;
-    error_set(error, DECISOR_ERROR_REQUEST,
-              "%s must hold an object from ids to questions, and nothing around it; a whole request goes with "
-              "`decisor ask --request`",
-              text_file_name(path));
-    return NULL;
-}
-
-static bool question_file_write(Buffer *body, Buffer *ids, const char *path, Arena *arena, Error *error)
-{
-    const Json *questions = question_file_read(path, arena, error);
+    const Json *questions = question_file_read(path, arguments, arena, error);
     if (!questions)
         return false;
     for (size_t i = 0; i < questions->count; i++) {
@@ -119,11 +103,12 @@ static Text without_final_line_breaks(Text text)
     return text;
 }
 
-static bool state_write(Buffer *body, const char *state, Error *error)
+static bool state_write(Buffer *body, const char *state, const char *encoding, Error *error)
 {
     Buffer text = {0};
     bool is_file = state[0] == '@' || strcmp(state, "-") == 0;
-    bool ok = !is_file || text_file_read(state + (state[0] == '@'), &text, error);
+    bool ok =
+        !is_file || text_file_read((TextFile){state + (state[0] == '@'), encoding, false, MAX_STATE_MIB}, &text, error);
     Text content = is_file ? without_final_line_breaks(buffer_text(&text)) : text_of(state);
     if (ok && is_file && content.length == 0)
         terminal_note("%s is empty, so the questions are about an empty state",
@@ -160,7 +145,8 @@ static bool body_build(const Arguments *arguments, Buffer *body, Error *error)
 {
     const char *state = argument_last(arguments, OPTION_STATE);
     buffer_append_string(body, "{");
-    if (!order_check(arguments, error) || !state_write(body, state ? state : "", error))
+    if (!order_check(arguments, error) ||
+        !state_write(body, state ? state : "", argument_last(arguments, OPTION_ENCODING), error))
         return false;
     Arena arena = {0};
     Buffer ids = {0};
@@ -169,7 +155,7 @@ static bool body_build(const Arguments *arguments, Buffer *body, Error *error)
     buffer_append_string(body, ",\"questions\":{");
     for (const Argument *argument = arguments->items; ok && argument < end; argument++) {
         if (argument->id == OPTION_QUESTIONS)
-            ok = question_file_write(body, &ids, argument->value, &arena, error);
+            ok = question_file_write(body, &ids, arguments, argument->value, &arena, error);
         else if (starts_question(argument->id))
             ok = question_write(body, &ids, argument, end, error);
     }
@@ -187,7 +173,8 @@ bool request_from_arguments(const Arguments *arguments, Buffer *body, Request *r
         given += argument_count(arguments, id);
     if (path && given > 1)
         return fail(error, DECISOR_ERROR_ARGUMENT, "--request holds one whole request, so give no other part of one");
-    if (!(path ? text_file_read(path, body, error) : body_build(arguments, body, error)))
+    TextFile file = {path, argument_last(arguments, OPTION_ENCODING), false, MAX_JSON_MIB};
+    if (!(path ? text_file_read(file, body, error) : body_build(arguments, body, error)))
         return false;
     if (request_parse(request, buffer_text(body), error) && request_check_questions(request, error))
         return true;

@@ -8,7 +8,4 @@
  * mistake shows before a model is downloaded or loaded. */
 bool request_from_arguments(const Arguments *arguments, Buffer *body, Request *request, Error *error);
 
-/* The object that a --questions file holds. */
-const Json *question_file_read(const char *path, Arena *arena, Error *error);
-
 #endif

@@ -1,12 +1,23 @@
-/* The one place that reads files which people write. */
+/* The one place that reads whole files which people write. */
 #ifndef DECISOR_APP_TEXT_FILE_H
 #define DECISOR_APP_TEXT_FILE_H
 
 #include "base/buffer.h"
 
-/* Reads `path`, or standard input for "-", as UTF-8 with "\n" line ends and no byte-order mark. It takes UTF-8, UTF-16
- * and, with a note on standard error, Windows-1252. */
-bool text_file_read(const char *path, Buffer *text, Error *error);
+enum { MAX_STATE_MIB = 16, MAX_JSON_MIB = 512 };
+
+typedef struct {
+    const char *path;      /* "-" is standard input */
+    const char *encoding;  /* of --encoding, or NULL */
+    bool ignores_encoding; /* --encoding is about another file */
+    size_t max_mib;
+} TextFile;
+
+/* Gives UTF-8 with "\n" line ends and no byte-order mark. */
+bool text_file_read(TextFile file, Buffer *text, Error *error);
+
+/* The same for JSON Lines, whose comment lines become empty. */
+bool json_lines_file_read(const char *path, const char *encoding, Buffer *text, Error *error);
 
 const char *text_file_name(const char *path);
 

@@ -37,7 +37,7 @@ def parsed_lines(text):
 
 
 def parsed_table(path, delimiter=","):
-    with open(path, encoding="utf-8", newline="") as file:
+    with open(path, encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file, delimiter=delimiter))
 
 

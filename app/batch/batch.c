@@ -41,7 +41,8 @@ static bool done_rows_skip(Batch *batch, Error *error)
     }
     if (is_same)
         return true;
-    error_set(error, DECISOR_ERROR_ARGUMENT, "the input changed");
+    error_set(error, DECISOR_ERROR_ARGUMENT, "the input changed%s",
+              batch->output.is_version_1 ? ", or the release that began it read its rows otherwise" : "");
     return output_refuse(&batch->output, error);
 }
 
@@ -98,6 +99,8 @@ static bool job_continue(Batch *batch, Error *error)
     uint64_t before = output->at.rows;
     if (before > 0)
         terminal_note("resuming %s after row %s", output->name, count_text(before).text);
+    if (output->is_version_1)
+        terminal_note("release 0.1.0 began it, so it goes on in that form, and as with --raw-input");
     if (!output_begin(output, error) ||
         (output->at.output_bytes == 0 && (!writer_header(&batch->writer, &batch->text, error) ||
                                           !output_write(output, buffer_text(&batch->text), error))))
@@ -118,17 +121,34 @@ static bool job_continue(Batch *batch, Error *error)
     return false;
 }
 
+/* A job of version 1 ends as it began, so that its file is of one piece. Its model had raw input. */
+static bool job_open(Batch *batch, const Arguments *arguments, const char *path, Error *error)
+{
+    const char *name = NULL;
+    decisor_options options;
+    Output *output = &batch->output;
+    output->is_version_1 = output_is_version_1(path);
+    if (!model_name_read(arguments, &name, error) ||
+        !model_options_read(arguments, DECISOR_NO_CACHE | (output->is_version_1 ? DECISOR_RAW_INPUT : 0), &options,
+                            error) ||
+        !data_set_open(&batch->set, arguments, error) || !data_set_rehearse(&batch->set, error) ||
+        !writer_open(&batch->writer, path, &batch->set, arguments, error) ||
+        !open_model_named(&batch->opened, name, &options, error))
+        return false;
+    batch->window.model = batch->opened.model;
+    if (output->is_version_1)
+        writer_continue_version_1(&batch->writer, path);
+    const char delimiter[] = {batch->writer.delimiter, '\0'};
+    const Json *identity = identity_make(&batch->set, &batch->opened, &options, delimiter, &batch->arena, error);
+    return identity && output_open(output, path, identity, error) &&
+           (!output->is_version_1 || identity_check_version_1(&batch->set, error) || output_refuse(output, error));
+}
+
 static bool job_run(Batch *batch, const Arguments *arguments, Error *error)
 {
     const char *path = argument_last(arguments, OPTION_OUTPUT_FILE);
     path = path && strcmp(path, "-") == 0 ? NULL : path;
-    if (!data_set_open(&batch->set, arguments, error) ||
-        !writer_open(&batch->writer, path, &batch->set, arguments, error) ||
-        !open_model(&batch->opened, arguments, DECISOR_NO_CACHE, error))
-        return false;
-    batch->window.model = batch->opened.model;
-    const Json *identity = identity_make(&batch->set, &batch->opened, arguments, &batch->arena, error);
-    if (!identity || !output_open(&batch->output, path, identity, error) || !done_rows_skip(batch, error))
+    if (!job_open(batch, arguments, path, error) || !done_rows_skip(batch, error))
         return false;
     const Checkpoint *at = &batch->output.at;
     if (at->is_finished)

@@ -10,7 +10,7 @@
 #include "base/system.h"
 #include "batch/identity.h"
 
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 static const char format_name[] = "decisor-batch";
 
 bool output_refuse(const Output *output, Error *error)
@@ -76,6 +76,23 @@ bool path_is_stream(const char *path)
            (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
 }
 
+bool output_is_version_1(const char *path)
+{
+    struct stat status;
+    Path record_path;
+    Arena arena = {0};
+    Error ignored; /* output_open() will report it */
+    uint64_t version = 0, bytes = 0;
+    if (path && stat(path, &status) == 0 && status.st_size > 0 &&
+        path_format(&record_path, &ignored, "%s.resume", path)) {
+        const Json *record = json_parse_file(&arena, record_path.text, &ignored);
+        json_to_uint64(json_get(record, "version"), &version);
+        json_to_uint64(json_get(record, "output_bytes"), &bytes);
+    }
+    arena_free(&arena);
+    return version == 1 && bytes > 0;
+}
+
 bool output_open(Output *output, const char *path, const Json *identity, Error *error)
 {
     struct stat status;
@@ -127,7 +144,7 @@ bool output_save(Output *output, bool is_due, Error *error)
     Buffer text = {0};
     buffer_append_string(&text, "{");
     json_add_string(&text, "format", format_name);
-    json_add_count(&text, "version", VERSION);
+    json_add_count(&text, "version", output->is_version_1 ? 1 : VERSION);
     json_add_bool(&text, "finished", at->is_finished);
     json_add_count(&text, "rows", at->rows);
     json_add_count(&text, "failed_rows", at->failed_rows);

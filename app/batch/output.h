@@ -20,6 +20,7 @@ typedef struct {
     const char *name;
     int descriptor;
     bool is_open, is_resumable;
+    bool is_version_1; /* set by the caller; such a job keeps its version to the end */
     Path record_path;
     const Json *identity;
     Checkpoint at;
@@ -28,6 +29,9 @@ typedef struct {
 
 /* A pipe or a device, which cannot be resumed. */
 bool path_is_stream(const char *path);
+
+/* Whether `path`, which may be NULL, holds rows of a job of version 1. */
+bool output_is_version_1(const char *path);
 
 /* `path` is NULL for standard output. Changes nothing that is there already; `at` tells how far it got. */
 bool output_open(Output *output, const char *path, const Json *identity, Error *error);

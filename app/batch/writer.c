@@ -4,6 +4,7 @@
 
 #include "batch/output.h"
 #include "protocol/request.h"
+#include "rows/formula.h"
 #include "rows/names.h"
 #include "terminal.h"
 
@@ -71,7 +72,7 @@ static bool columns_find(Writer *writer, const Arguments *arguments, Error *erro
     if (set->questions && set->is_table)
         return true;
     const char *questions = argument_last(arguments, OPTION_QUESTIONS);
-    if (set->lines.stream.size == 0 || strcmp(set->path, "-") == 0 || (questions && !file_exists(questions)))
+    if (!stream_is_file(&set->lines.stream) || (questions && !file_exists(questions)))
         return set->questions || fail(error, DECISOR_ERROR_ARGUMENT,
                                       "a table's columns must be known before its first row; give --questions, read "
                                       "from a file, or write JSON Lines");
@@ -85,16 +86,35 @@ static bool columns_find(Writer *writer, const Arguments *arguments, Error *erro
     return ok;
 }
 
+/* The input's own, so that the table opens where that came from. From TSV to .csv is a wish for commas. */
+static char csv_delimiter(const DataSet *set)
+{
+    char own = set->table.dialect.delimiter;
+    return (char)(own == ';' || own == '|' || (own == '\t' && path_ends_with(set->path, ".csv")) ? own : ',');
+}
+
 bool writer_open(Writer *writer, const char *path, const DataSet *set, const Arguments *arguments, Error *error)
 {
     writer->set = set;
     if (!path || path_ends_with(path, ".jsonl") || path_ends_with(path, ".ndjson"))
         return true;
-    writer->delimiter = (char)(path_ends_with(path, ".csv") ? ',' : path_ends_with(path, ".tsv") ? '\t' : 0);
+    writer->delimiter = (char)(path_ends_with(path, ".csv")   ? csv_delimiter(set)
+                               : path_ends_with(path, ".tsv") ? '\t'
+                                                              : 0);
+    /* A spreadsheet that saves in a code page knows UTF-8 only by its mark. */
+    writer->has_byte_order_mark = set->lines.stream.decoder.is_marked || set->lines.stream.decoder.converts;
+    writer->escapes_input = true;
     if (writer->delimiter)
         return columns_find(writer, arguments, error);
     return path_is_stream(path) ||
            fail(error, DECISOR_ERROR_ARGUMENT, "%s: the output's name must end with .jsonl, .csv or .tsv", path);
+}
+
+void writer_continue_version_1(Writer *writer, const char *path)
+{
+    if (path_ends_with(path, ".csv"))
+        writer->delimiter = ',';
+    writer->escapes_input = false;
 }
 
 static bool has_any(Text text, const char *characters)
@@ -108,8 +128,8 @@ static bool has_any(Text text, const char *characters)
 /* Semicolons and tabs are quoted too, since a spreadsheet may take either for the delimiter. */
 static void cell_write(const Writer *writer, Buffer *output, Text cell)
 {
-    if (has_any(cell, writer->delimiter == ',' ? ",;\t\"\r\n" : "\t\"\r\n") ||
-        text_trimmed(cell).length < cell.length) {
+    if (has_any(cell, writer->delimiter == '\t' ? "\t\"\r\n" : ",;\t\"\r\n") ||
+        memchr(cell.data, writer->delimiter, cell.length) || text_trimmed(cell).length < cell.length) {
         size_t length = csv_write(NULL, 0, cell.data, cell.length);
         void *room = buffer_extend(output, length);
         if (room)
@@ -120,16 +140,10 @@ static void cell_write(const Writer *writer, Buffer *output, Text cell)
     buffer_append(output, &writer->delimiter, 1);
 }
 
-/* An apostrophe keeps a spreadsheet from taking the text for a formula. A plain number needs none. */
-static void own_cell_write(const Writer *writer, Buffer *output, Text cell)
+static void escaped_cell_write(const Writer *writer, Buffer *output, Text cell)
 {
-    Text start = text_trimmed(cell);
-    bool is_signed_number = start.length > 1 && has_any((Text){start.data, 1}, "+-");
-    for (size_t i = 1; i < start.length; i++)
-        is_signed_number &= has_any((Text){start.data + i, 1}, "0123456789.");
     Buffer text = {0};
-    if ((start.length > 0 && has_any((Text){start.data, 1}, "=+-@") && !is_signed_number) ||
-        (cell.length > 0 && has_any((Text){cell.data, 1}, "\t\r")))
+    if (cell_is_formula(cell))
         buffer_append_string(&text, "'");
     buffer_append_text(&text, cell);
     cell_write(writer, output, buffer_text(&text));
@@ -137,12 +151,17 @@ static void own_cell_write(const Writer *writer, Buffer *output, Text cell)
     buffer_free(&text);
 }
 
+static void input_cell_write(const Writer *writer, Buffer *output, Text cell)
+{
+    (writer->escapes_input ? escaped_cell_write : cell_write)(writer, output, cell);
+}
+
 static void value_write(const Writer *writer, Buffer *output, const Json *value)
 {
     Buffer text = {0};
     if (!json_is_missing(value))
         json_write_unquoted(&text, value, JSON_COMPACT);
-    own_cell_write(writer, output, buffer_text(&text));
+    escaped_cell_write(writer, output, buffer_text(&text));
     output->failed |= text.failed;
     buffer_free(&text);
 }
@@ -182,7 +201,7 @@ static void name_write(const Writer *writer, Buffer *output, Buffer *names, Aren
                       chosen.data);
     if (chosen.data)
         buffer_append(names, &chosen, sizeof chosen);
-    own_cell_write(writer, output, buffer_text(&name));
+    escaped_cell_write(writer, output, buffer_text(&name));
     buffer_free(&name);
 }
 
@@ -193,12 +212,14 @@ bool writer_header(const Writer *writer, Buffer *output, Error *error)
     const DataSet *set = writer->set;
     Buffer names = {0};
     Arena arena = {0};
+    buffer_append_string(output, writer->has_byte_order_mark ? "\xEF\xBB\xBF" : "");
     for (size_t i = 0; set->is_table && i < set->table.header.count; i++) {
-        cell_write(writer, output, set->table.header.cells[i]);
+        input_cell_write(writer, output, set->table.header.cells[i]);
         buffer_append(&names, &set->table.header.cells[i], sizeof(Text));
     }
-    for (size_t i = 0; !set->is_table && i < 2; i++)
-        name_write(writer, output, &names, &arena, (Column){i ? set->state_name : set->id_name, text_of(""), false});
+    for (size_t i = 0; !set->is_table && i <= set->state_count; i++)
+        name_write(writer, output, &names, &arena,
+                   (Column){i ? set->state_names[i - 1] : set->id_name, text_of(""), false});
     size_t count = 0;
     const Column *columns = columns_of(writer, &count);
     for (size_t i = 0; i <= count; i++)
@@ -244,6 +265,15 @@ static bool answers_fit(const Column *columns, size_t count, const Json *answers
     return values == 0;
 }
 
+static void id_and_state_write(const Writer *writer, const DataRow *row, Buffer *output)
+{
+    const DataSet *set = writer->set;
+    value_write(writer, output, row->id);
+    for (size_t i = 0; i < set->state_count; i++)
+        value_write(writer, output,
+                    set->state_count == 1 ? row->state : json_get_text(row->state, set->state_names[i]));
+}
+
 static bool record_write(const Writer *writer, DataRow *row, const Json *answers, Buffer *output, Error *error)
 {
     size_t count = 0;
@@ -252,13 +282,13 @@ static bool record_write(const Writer *writer, DataRow *row, const Json *answers
         !data_row_refuse(row, "the table has no columns for this row's own questions; write JSON Lines instead", error))
         return false;
     for (size_t i = 0; writer->set->is_table && i < row->fields->count; i++)
-        cell_write(writer, output, json_text(&row->fields->members[i].value));
-    for (size_t i = 0; !writer->set->is_table && i < 2; i++)
-        value_write(writer, output, i ? row->state : row->id);
+        input_cell_write(writer, output, json_text(&row->fields->members[i].value));
+    if (!writer->set->is_table)
+        id_and_state_write(writer, row, output);
     Json room;
     for (size_t i = 0; i < count; i++)
         value_write(writer, output, row->fault ? NULL : column_value(&columns[i], answers, &room));
-    own_cell_write(writer, output, text_of(row->fault ? row->fault : ""));
+    escaped_cell_write(writer, output, text_of(row->fault ? row->fault : ""));
     return record_close(output, error);
 }
 

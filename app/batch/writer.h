@@ -13,6 +13,8 @@ typedef struct {
 /* Starts zeroed. */
 typedef struct {
     char delimiter; /* 0 for JSON Lines */
+    bool has_byte_order_mark;
+    bool escapes_input; /* the user's cells, as well as those that are added */
     const DataSet *set;
     Buffer columns;
     Arena arena;
@@ -22,6 +24,9 @@ typedef struct {
  * reads the input once more to find the columns. */
 bool writer_open(Writer *writer, const char *path, const DataSet *set, const Arguments *arguments, Error *error);
 bool writer_header(const Writer *writer, Buffer *output, Error *error);
+
+/* For a job of version 1, whose table goes on as it began: with commas or tabs, and the user's cells as they are. */
+void writer_continue_version_1(Writer *writer, const char *path);
 
 /* `response` is unused when the row has a fault. */
 bool writer_row(const Writer *writer, DataRow *row, Text response, Buffer *output, Error *error);

@@ -105,6 +105,7 @@ static bool fitting_print_json(const Fitting *fitting, Error *error)
     buffer_append_string(&text, "{");
     json_add_string(&text, "model", fitting->run.name);
     json_add_count(&text, "rows", fitting->labelled.example_count);
+    json_add_count(&text, "unlabelled", fitting->labelled.unlabelled_count);
     json_add_count(&text, "folds", FOLDS);
     for (size_t side = 0; side < 2; side++) {
         json_add_key(&text, side ? "after" : "before");
@@ -139,12 +140,12 @@ static bool calibrate_run(const Arguments *arguments, Error *error)
     return ok;
 }
 
-const Command calibrate_command = {.name = "calibrate",
-                                   .summary = "Fit a model's probabilities to labelled rows",
-                                   .usage = "LABELLED|- -o FILE [--offsets]",
-                                   .examples = "  decisor calibrate train.jsonl --offsets -o calibration.json\n"
-                                               "  decisor eval test.jsonl --calibration calibration.json\n",
-                                   .options =
-                                       DATA_OPTIONS | OPTION_BIT(OPTION_OUTPUT_FILE) | OPTION_BIT(OPTION_OFFSETS) |
-                                       (MODEL_OPTIONS & ~OPTION_BIT(OPTION_CALIBRATION)) | OPTION_BIT(OPTION_JSON),
-                                   .run = calibrate_run};
+const Command calibrate_command = {
+    .name = "calibrate",
+    .summary = "Fit a model's probabilities to labelled rows",
+    .usage = "LABELLED|- -o FILE [--offsets]",
+    .examples = "  decisor calibrate train.jsonl --offsets -o calibration.json\n"
+                "  decisor eval test.jsonl --calibration calibration.json\n",
+    .options = DATA_OPTIONS | LABEL_OPTIONS | OPTION_BIT(OPTION_OUTPUT_FILE) | OPTION_BIT(OPTION_OFFSETS) |
+               (MODEL_OPTIONS & ~OPTION_BIT(OPTION_CALIBRATION)) | OPTION_BIT(OPTION_JSON),
+    .run = calibrate_run};

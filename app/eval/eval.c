@@ -93,6 +93,6 @@ const Command eval_command = {
     .usage = "LABELLED|- [--against MODEL|RESULTS] [--report FILE.html]",
     .examples = "  decisor eval labelled.jsonl --accuracy 0.9 --report report.html\n"
                 "  decisor eval tickets.csv --state-column text --questions questions.json --against f32\n",
-    .options = DATA_OPTIONS | OPTION_BIT(OPTION_AGAINST) | OPTION_BIT(OPTION_REPORT) | OPTION_BIT(OPTION_ACCURACY) |
-               MODEL_OPTIONS | OPTION_BIT(OPTION_JSON),
+    .options = DATA_OPTIONS | LABEL_OPTIONS | OPTION_BIT(OPTION_AGAINST) | OPTION_BIT(OPTION_REPORT) |
+               OPTION_BIT(OPTION_ACCURACY) | MODEL_OPTIONS | OPTION_BIT(OPTION_JSON),
     .run = eval_run};

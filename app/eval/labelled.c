@@ -2,6 +2,7 @@
 
 #include "base/decimal.h"
 #include "base/utf8.h"
+#include "eval/label_source.h"
 #include "rows/names.h"
 #include "terminal.h"
 
@@ -56,7 +57,7 @@ static const Question *question_keep(Labelled *labelled, const Question *questio
     return labelled->arena.failed ? NULL : kept;
 }
 
-static bool items_add(Labelled *labelled, const DataSet *set, DataRow *row, const Request *request, size_t *labels,
+static bool items_add(Labelled *labelled, LabelSource *source, DataRow *row, const Request *request, size_t *labels,
                       Error *error)
 {
     for (const Question *question = request->questions; question < request->questions + request->question_count;
@@ -64,7 +65,8 @@ static bool items_add(Labelled *labelled, const DataSet *set, DataRow *row, cons
         Item item = {.question = question_keep(labelled, question), .example = labelled->example_count};
         if (!item.question)
             return fail_memory(error);
-        if (!label_read(set, row, question, &item, error))
+        const Json *label = NULL;
+        if (!label_find(source, row, question, &label, error) || !label_read(labelled, label, question, &item, error))
             return fail_within(error, "question \"%.*s\"", QUOTED(question->id));
         *labels += item.label != NO_LABEL || item.text_label != NO_LABEL;
         buffer_append(&labelled->item_store, &item, sizeof item);
@@ -72,40 +74,57 @@ static bool items_add(Labelled *labelled, const DataSet *set, DataRow *row, cons
     return buffer_check(&labelled->item_store, error);
 }
 
-static bool example_add(Labelled *labelled, const DataSet *set, DataRow *row, bool keeps_unlabelled, Error *error)
+static bool example_add(Labelled *labelled, LabelSource *source, DataRow *row, bool keeps_unlabelled, Error *error)
 {
     Request request = {0};
     size_t labels = 0;
     bool ok = request_parse(&request, buffer_text(&row->body), error) && request_check_questions(&request, error) &&
-              items_add(labelled, set, row, &request, &labels, error);
+              items_add(labelled, source, row, &request, &labels, error);
+    labelled->unlabelled_count += request.question_count - labels;
     if (ok && (labels > 0 || keeps_unlabelled)) {
         Arena *arena = &labelled->arena;
         Example example = {value_keep(arena, row->id, SIZE_MAX),
                            value_keep(arena, row->state, STATE_BYTES_SHOWN),
-                           text_keep(arena, buffer_text(&row->body)),
+                           {0},
                            row->line,
                            labelled->item_count,
                            request.question_count};
+        ok = spool_add(&labelled->bodies, buffer_text(&row->body), &example.body, error);
         buffer_append(&labelled->example_store, &example, sizeof example);
         labelled->example_count++;
         labelled->item_count += request.question_count;
         labelled->label_count += labels;
-        ok = buffer_check(&labelled->example_store, error) && (!arena->failed || fail_memory(error));
+        ok = ok && buffer_check(&labelled->example_store, error) && (!arena->failed || fail_memory(error));
     }
     buffer_truncate(&labelled->item_store, labelled->item_count * sizeof(Item));
     request_free(&request);
-    return ok || fail_within(error, "%s, line %llu", set->name, (unsigned long long)row->line);
+    return ok || fail_within(error, "%s, line %llu", labelled->name, (unsigned long long)row->line);
 }
 
-static bool count_check(const Labelled *labelled, uint64_t rows, bool keeps_unlabelled, Error *error)
+static bool count_check(const Labelled *labelled, const LabelSource *source, bool keeps_unlabelled, Error *error)
 {
+    uint64_t rows = source->set->count;
+    Text answers = source->answer_column;
     if (rows == 0)
         return fail(error, DECISOR_ERROR_ARGUMENT, "%s holds no rows", labelled->name);
+    if (!label_source_check(source, error))
+        return false;
+    if (labelled->label_count == 0 && !keeps_unlabelled && answers.data)
+        return fail(error, DECISOR_ERROR_ARGUMENT,
+                    "%s holds no labels: its column \"%.*s\" has the answers of `decisor batch`; name the column with "
+                    "the right answers with --label-column",
+                    labelled->name, QUOTED(answers));
     if (labelled->label_count == 0 && !keeps_unlabelled)
         return fail(error, DECISOR_ERROR_ARGUMENT,
                     "%s holds no labels; give each row \"labels\": {QUESTION: ANSWER}, or a table a column named as "
-                    "the question",
+                    "the question, or name their column with --label-column",
                     labelled->name);
+    if (answers.data)
+        terminal_note("the column \"%.*s\" has the answers of `decisor batch`, so it is not read as labels",
+                      QUOTED(answers));
+    if (labelled->marked_missing_count > 0)
+        terminal_note("%s labels are NA, NaN, NULL or the like, and count as missing",
+                      count_text(labelled->marked_missing_count).text);
     if (labelled->example_count < rows)
         terminal_note("leaving out %s rows that have no label", count_text(rows - labelled->example_count).text);
     if (labelled->label_count > 0 && labelled->label_count < labelled->item_count)
@@ -118,14 +137,18 @@ bool labelled_read(Labelled *labelled, const Arguments *arguments, bool keeps_un
 {
     DataSet set = {0};
     DataRow row = {0};
-    bool ok = data_set_open(&set, arguments, error);
+    LabelSource source = {0};
+    unsigned level_labels = LEVELS_UNSETTLED;
+    bool ok = argument_either(arguments, OPTION_LEVEL_LABELS, &level_labels, error) &&
+              data_set_open(&set, arguments, error) && label_source_open(&source, &set, arguments, error);
+    labelled->level_labels = (LevelLabels)level_labels;
     labelled->name = set.name;
     while (ok && (ok = data_set_read(&set, &row, error)) && row.number > 0)
         ok = row.fault ? fail(error, DECISOR_ERROR_REQUEST, "%s, %s", set.name, row.fault)
-                       : example_add(labelled, &set, &row, keeps_unlabelled, error);
+                       : example_add(labelled, &source, &row, keeps_unlabelled, error);
     labelled->examples = (void *)labelled->example_store.data;
     labelled->items = (void *)labelled->item_store.data;
-    ok = ok && count_check(labelled, set.count, keeps_unlabelled, error) && labels_settle(labelled, error);
+    ok = ok && count_check(labelled, &source, keeps_unlabelled, error) && labels_settle(labelled, error);
     data_row_free(&row);
     data_set_close(&set);
     return ok;
@@ -133,6 +156,7 @@ bool labelled_read(Labelled *labelled, const Arguments *arguments, bool keeps_un
 
 void labelled_free(Labelled *labelled)
 {
+    spool_free(&labelled->bodies);
     buffer_free(&labelled->example_store);
     buffer_free(&labelled->item_store);
     arena_free(&labelled->arena);

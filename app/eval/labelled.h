@@ -2,6 +2,7 @@
 #ifndef DECISOR_APP_EVAL_LABELLED_H
 #define DECISOR_APP_EVAL_LABELLED_H
 
+#include "eval/spool.h"
 #include "protocol/request.h"
 #include "rows/rows.h"
 
@@ -10,7 +11,7 @@
 typedef struct {
     Text id;    /* as text, whatever its kind */
     Text state; /* its start, for showing */
-    Text body;
+    SpoolEntry body;
     uint64_t line;
     size_t first_item, item_count;
 } Example;
@@ -23,12 +24,19 @@ typedef struct {
     size_t text_label; /* what a score's label means if it is a level's text and not its number */
 } Item;
 
+/* In the order of --level-labels. By default the labels themselves must show it. */
+typedef enum { LEVELS_UNSETTLED, LEVELS_BY_INDEX, LEVELS_BY_TEXT } LevelLabels;
+
 /* Starts zeroed. */
 typedef struct {
     const char *name;
     Example *examples;
     Item *items;
     size_t example_count, item_count, label_count;
+    size_t unlabelled_count;     /* questions, also those of rows that were dropped */
+    size_t marked_missing_count; /* those of them whose label is NA or the like */
+    LevelLabels level_labels;
+    Spool bodies;
     Buffer example_store, item_store;
     Arena arena;
 } Labelled;
@@ -37,8 +45,8 @@ typedef struct {
 bool labelled_read(Labelled *labelled, const Arguments *arguments, bool keeps_unlabelled, Error *error);
 void labelled_free(Labelled *labelled);
 
-/* labels.c: sets the item's two labels from a row's. The question has its descriptions here. */
-bool label_read(const DataSet *set, DataRow *row, const Question *question, Item *item, Error *error);
+/* labels.c: sets the item's two labels from a row's, which may be NULL. The question has its descriptions here. */
+bool label_read(Labelled *labelled, const Json *label, const Question *question, Item *item, Error *error);
 
 /* Where levels are themselves numbers, settles from all rows whether labels count from 0 or name the text. */
 bool labels_settle(Labelled *labelled, Error *error);

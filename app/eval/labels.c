@@ -2,26 +2,6 @@
 #include "eval/labelled.h"
 #include "rows/names.h"
 
-static bool label_find(const DataSet *set, DataRow *row, const Question *question, const Json **label, Error *error)
-{
-    const Json *labels = NULL;
-    if (!member_find(row->fields, text_of("labels"), &labels, error) ||
-        (json_is_missing(labels) && !member_find(row->fields, text_of("expected"), &labels, error)))
-        return false;
-    if (set->is_table && text_trimmed(json_text(labels)).data[0] == '{' &&
-        !(labels = json_parse(&row->arena, json_text(labels), DECISOR_ERROR_REQUEST, error)))
-        return fail_within(error, "labels");
-    if (json_is(labels, JSON_OBJECT))
-        return member_find(labels, question->id, label, error);
-    if (!member_find(row->fields, question->id, label, error))
-        return false;
-    *label = *label == row->state ? NULL : *label;
-    if (*label || row->questions->count > 1)
-        return true;
-    *label = labels;
-    return labels || member_find(row->fields, text_of("label"), label, error);
-}
-
 /* A spreadsheet may show 2 as 2.0, 2,00 or 2.00E+00. Three zeros could be a thousand, so they stay. */
 static Text without_zero_fraction(Text text)
 {
@@ -47,7 +27,7 @@ static size_t option_find(const Question *question, Text label, Match match, siz
     size_t count = 0;
     for (size_t i = 0; i < question->option_count; i++) {
         Text name = match == BY_DESCRIPTION ? json_text(question->options[i].description) : question->options[i].key;
-        if (match == BY_EXACT_KEY ? text_compare(name, label) == 0
+        if (match == BY_EXACT_KEY ? names_are_equal(name, label)
                                   : names_match(without_zero_fraction(name), without_zero_fraction(label))) {
             found = i;
             count++;
@@ -96,7 +76,17 @@ static bool has_numbers_for_levels(const Question *question)
     return false;
 }
 
-static bool label_match(const Question *question, const Json *source, Text label, Item *item, Error *error)
+/* What R, pandas, spreadsheets and databases write for a missing value. */
+static bool is_missing_value(Text label)
+{
+    static const char *const marks[] = {"NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "\\N", "#NV"};
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (names_match(label, text_of(marks[i])))
+            return true;
+    return false;
+}
+
+static bool label_match(Labelled *labelled, const Question *question, Text label, Item *item, Error *error)
 {
     size_t matches = 0;
     size_t by_key = option_find(question, label, BY_EXACT_KEY, &matches);
@@ -105,28 +95,29 @@ static bool label_match(const Question *question, const Json *source, Text label
     by_key = by_key == NO_LABEL && question->type == QUESTION_NOUL ? side_find(label) : by_key;
     size_t by_text = matches > 1 ? NO_LABEL : option_find(question, label, BY_DESCRIPTION, &matches);
     item->label = item->text_label = by_key != NO_LABEL ? by_key : by_text;
+    if (item->label == NO_LABEL && matches == 0 && is_missing_value(label)) {
+        labelled->marked_missing_count++;
+        return true;
+    }
     if (item->label == NO_LABEL)
         return fail_unknown(question, label, matches, error);
-    if (has_numbers_for_levels(question) && (json_is(source, JSON_STRING) || by_key == NO_LABEL)) {
-        item->label = by_key;
-        item->text_label = by_text;
-    } else if (has_numbers_for_levels(question)) {
-        item->text_label = NO_LABEL; /* in JSON, a number is a level's index */
-    }
-    return true;
+    if (!has_numbers_for_levels(question))
+        return true;
+    item->label = labelled->level_labels == LEVELS_BY_TEXT ? by_text : by_key;
+    item->text_label = labelled->level_labels == LEVELS_BY_INDEX ? by_key : by_text;
+    return item->label != NO_LABEL || item->text_label != NO_LABEL ||
+           fail(error, DECISOR_ERROR_REQUEST, "the label \"%.*s\" is no level's %s, as --level-labels says it is",
+                QUOTED(label), labelled->level_labels == LEVELS_BY_TEXT ? "text" : "index");
 }
 
-bool label_read(const DataSet *set, DataRow *row, const Question *question, Item *item, Error *error)
+bool label_read(Labelled *labelled, const Json *label, const Question *question, Item *item, Error *error)
 {
-    const Json *label = NULL;
     item->label = item->text_label = NO_LABEL;
-    if (!label_find(set, row, question, &label, error))
-        return false;
     if (json_is_missing(label) || (json_is(label, JSON_STRING) && text_trimmed(json_text(label)).length == 0))
         return true;
     Buffer text = {0};
     json_write_unquoted(&text, label, JSON_COMPACT);
-    bool ok = buffer_check(&text, error) && label_match(question, label, buffer_text(&text), item, error);
+    bool ok = buffer_check(&text, error) && label_match(labelled, question, buffer_text(&text), item, error);
     buffer_free(&text);
     return ok;
 }
@@ -147,8 +138,7 @@ static bool question_settle(Labelled *labelled, const Item *first, Error *error)
     if (needs_index == needs_text)
         return fail(error, DECISOR_ERROR_REQUEST,
                     "%s, line %llu: question \"%.*s\": its levels are numbers, and the labels %s levels counted from 0 "
-                    "%s the levels' text; "
-                    "give the levels words, such as \"3 stars\", and label with those or from 0",
+                    "%s the levels' text; say which with --level-labels index or --level-labels text",
                     labelled->name, (unsigned long long)line, QUOTED(id), needs_text ? "mix" : "could be",
                     needs_text ? "with" : "or");
     for (Item *item = labelled->items; item < end; item++)

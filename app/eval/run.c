@@ -4,6 +4,7 @@
 
 #include "base/system.h"
 #include "protocol/answer.h"
+#include "rows/json_lines.h"
 #include "rows/meter.h"
 #include "rows/names.h"
 #include "terminal.h"
@@ -34,10 +35,14 @@ static bool answers_take(Run *run, const Labelled *labelled, const Example *exam
     return true;
 }
 
-static bool example_ask(Run *run, const Labelled *labelled, size_t index, decisor_model *model, Error *error)
+static bool example_ask(Run *run, const Labelled *labelled, size_t index, decisor_model *model, Buffer *body,
+                        Error *error)
 {
     const Example *example = &labelled->examples[index];
-    decisor_request request = request_of(example->body);
+    buffer_truncate(body, 0);
+    if (!spool_read(&labelled->bodies, example->body, body, error))
+        return false;
+    decisor_request request = request_of(buffer_text(body));
     char *text = NULL;
     double start = system_seconds();
     if (decisor_ask(model, &request, &text, error) != DECISOR_OK)
@@ -54,6 +59,7 @@ static bool example_ask(Run *run, const Labelled *labelled, size_t index, deciso
 bool run_model(Run *run, const Labelled *labelled, const char *name, const decisor_options *options, Error *error)
 {
     OpenModel opened = {0};
+    Buffer body = {0};
     bool ok = run_start(run, labelled, error) && open_model_named(&opened, name, options, error);
     run->name = arena_copy(&run->arena, text_of(open_model_fact(&opened, "name")));
     run->precision = arena_copy(&run->arena, text_of(open_model_fact(&opened, "precision")));
@@ -61,7 +67,7 @@ bool run_model(Run *run, const Labelled *labelled, const char *name, const decis
     ok = ok && (!run->arena.failed || fail_memory(error));
     Meter meter = meter_start(0, 0);
     for (size_t i = 0, failed = 0; ok && i < labelled->example_count; i++) {
-        if (!example_ask(run, labelled, i, opened.model, error) && (ok = status_spares_others(error->status)) &&
+        if (!example_ask(run, labelled, i, opened.model, &body, error) && (ok = status_spares_others(error->status)) &&
             failed++ < FAULTS_SHOWN) {
             meter_end(&meter);
             terminal_note("%s", error->message);
@@ -69,6 +75,7 @@ bool run_model(Run *run, const Labelled *labelled, const char *name, const decis
         meter_show(&meter, i + 1, failed, (double)(i + 1) / (double)labelled->example_count);
     }
     meter_end(&meter);
+    buffer_free(&body);
     open_model_close(&opened);
     return ok;
 }
@@ -130,10 +137,10 @@ bool run_load(Run *run, const Labelled *labelled, const char *path, Error *error
     size_t paired = 0;
     run->name = path;
     bool ok = run_start(run, labelled, error) && (sorted = examples_sort(run, labelled, error)) &&
-              stream_open(&lines.stream, path, error);
-    while (ok && (ok = lines_peek(&lines, 0, &line, error)) && line) {
+              stream_open(&lines.stream, path, NULL, error);
+    while (ok && (ok = json_lines_advance(&lines, &line, error)) && line) {
         Text text = text_trimmed(buffer_text(&line->text));
-        ok = text.length == 0 || saved_line_take(run, labelled, sorted, text, &paired, error) ||
+        ok = saved_line_take(run, labelled, sorted, text, &paired, error) ||
              fail_within(error, "%s, line %llu", path, (unsigned long long)lines.count + 1);
         lines_take(&lines, 1);
     }

@@ -145,6 +145,7 @@ void summary_write_json(const Evaluation *evaluation, Buffer *output)
     json_add_string(output, "model", evaluation->run.name);
     json_add_string(output, "precision", evaluation->run.precision);
     json_add_count(output, "rows", evaluation->labelled.example_count);
+    json_add_count(output, "unlabelled", evaluation->labelled.unlabelled_count);
     json_add_double(output, "wanted_accuracy", evaluation->wanted_accuracy);
     for (size_t group = 0; group < GROUP_COUNT; group++)
         if (evaluation->metrics[group].questions > 0)

@@ -2,7 +2,6 @@
 
 #include "base/arena.h"
 #include "base/utf8.h"
-#include "terminal.h"
 
 static size_t seen_count(const Lines *lines)
 {
@@ -33,8 +32,10 @@ static void piece_take(Lines *lines, size_t length, Line *line)
     lines->running_checksum = (uint32_t)crc32_z(lines->running_checksum, (const Bytef *)piece, length);
     lines->start += length;
     lines->bytes_cut += length;
-    if (line->text.length + length > MAX_ROW_BYTES)
+    if (line->text.length + length > MAX_ROW_BYTES) {
         line->fault = "the line is over 64 MiB";
+        buffer_free(&line->text);
+    }
     if (!line->fault)
         buffer_append(&line->text, piece, length);
 }
@@ -59,49 +60,25 @@ static bool line_cut(Lines *lines, Line *line, Error *error)
     return buffer_check(&line->text, error);
 }
 
-static bool is_ascii(Text text)
-{
-    uint8_t bits = 0;
-    for (size_t i = 0; i < text.length; i++)
-        bits |= (uint8_t)text.data[i];
-    return bits < 0x80;
-}
-
-static void broken_bytes_replace(Text raw, Buffer *text)
-{
-    while (raw.length > 0) {
-        size_t valid = utf8_valid_length(raw.data, raw.length);
-        size_t used = size_min(valid + 1, raw.length);
-        buffer_append(text, raw.data, valid);
-        buffer_append_string(text, used > valid ? "\xEF\xBF\xBD" : "");
-        raw = (Text){raw.data + used, raw.length - used};
-    }
-}
-
-/* A stream cannot be judged as a whole, so its first line that is not ASCII decides. */
 static bool line_decode(Lines *lines, Line *line, Error *error)
 {
-    Text raw = buffer_text(&line->text);
-    if (is_ascii(raw))
-        return true;
-    Buffer text = {0};
-    Error ignored;
-    if (utf8_valid_length(raw.data, raw.length) == raw.length) {
-        lines->has_utf8 |= !lines->has_windows_1252;
-        buffer_append_text(&text, text_without_byte_order_mark(raw)); /* files that were joined have several */
-    } else if (!lines->has_utf8 && windows_1252_decode(raw, &text, &ignored)) {
-        if (!lines->has_windows_1252)
-            terminal_note("%s is not UTF-8; reading it as Windows-1252", lines->stream.name);
-        lines->has_windows_1252 = true;
-    } else {
-        line->fault = lines->has_utf8 ? "not UTF-8 text, though earlier lines are; save the file as UTF-8"
-                                      : "neither UTF-8 nor Western text in Windows-1252; save the file as UTF-8";
-        buffer_truncate(&text, 0);
-        broken_bytes_replace(raw, &text);
+    Decoder *decoder = &lines->stream.decoder;
+    if (decoder->converts && !decoder->is_wide) {
+        Buffer text = {0};
+        decoder_convert(decoder, buffer_text(&line->text), true, &text);
+        buffer_free(&line->text);
+        line->text = text;
     }
-    buffer_free(&line->text);
-    line->text = text;
-    return buffer_check(&text, error);
+    Text text = text_without_byte_order_mark(buffer_text(&line->text)); /* files that were joined have several */
+    if (utf8_valid_length(text.data, text.length) < text.length) {
+        (void)decoder_refuse(decoder, lines->count + seen_count(lines) + 1, error);
+        return fail_within(error, "%s", lines->stream.name);
+    }
+    if (text.length < line->text.length) {
+        memmove(line->text.data, text.data, text.length);
+        buffer_truncate(&line->text, text.length);
+    }
+    return buffer_check(&line->text, error);
 }
 
 bool lines_peek(Lines *lines, size_t ahead, const Line **line, Error *error)
@@ -135,6 +112,23 @@ void lines_take(Lines *lines, size_t count)
         buffer_truncate(&lines->seen, left * sizeof(Line));
         lines->first = 0;
     }
+}
+
+bool lines_skip(Lines *lines, uint64_t count, Error *error)
+{
+    for (const Line *line = NULL; lines->count < count; lines_take(lines, 1)) {
+        if (!lines_peek(lines, 0, &line, error))
+            return false;
+        if (!line)
+            break;
+    }
+    return true;
+}
+
+bool lines_are_in_sample(const Lines *lines, size_t ahead)
+{
+    size_t seen = size_min(ahead, seen_count(lines));
+    return ahead < SAMPLE_LINES && (seen == 0 || seen_at(lines, seen - 1)->end - lines->end < SAMPLE_BYTES);
 }
 
 bool lines_are_ready(const Lines *lines)

@@ -4,11 +4,11 @@
 
 #include "rows/stream.h"
 
-enum { MAX_ROW_BYTES = 64 << 20 };
+enum { MAX_ROW_BYTES = 64 << 20, SAMPLE_LINES = 200, SAMPLE_BYTES = 4 << 20 };
 
 typedef struct {
     Buffer text;       /* with its line break */
-    const char *fault; /* why it cannot be trusted, or NULL */
+    const char *fault; /* why it has no text, or NULL */
     uint32_t checksum; /* CRC-32 of the stream up to this line's end */
     uint64_t end;      /* how many bytes that is */
 } Line;
@@ -23,16 +23,21 @@ typedef struct {
     size_t first;
     uint64_t bytes_read, bytes_cut; /* as the stream gives them */
     uint32_t running_checksum;
-    bool has_utf8, has_windows_1252;
 
     /* Of the lines that were taken: */
     uint64_t count, end;
     uint32_t checksum;
 } Lines;
 
-/* `*line` is NULL past the end, and lasts until the next call. */
+/* `*line` is NULL past the end, and lasts until the next call. Bytes that do not fit the encoding are a failure. */
 bool lines_peek(Lines *lines, size_t ahead, const Line **line, Error *error);
 void lines_take(Lines *lines, size_t count);
+
+/* Takes lines until `count` have been taken in all, or there are no more. */
+bool lines_skip(Lines *lines, uint64_t count, Error *error);
+
+/* Whether a look that far ahead stays in the sample, from which a file's layout is judged. */
+bool lines_are_in_sample(const Lines *lines, size_t ahead);
 
 /* Whether there is more to read without waiting. */
 bool lines_are_ready(const Lines *lines);

@@ -1,6 +1,7 @@
 #include "rows/names.h"
 
 #include "base/utf8.h"
+#include "text/nfc.h"
 
 static size_t space_bytes(const char *at, size_t length)
 {
@@ -23,7 +24,17 @@ Text text_trimmed(Text text)
     }
 }
 
-/* Latin-1, Greek and Cyrillic, whose capitals lie at a fixed distance; the host's locale plays no part. */
+/* Latin Extended-A pairs each capital with the next letter. Turkish pairs I and i otherwise, so all four are alike. */
+static uint32_t extended_latin_folded(uint32_t c)
+{
+    if (c == 0x130 || c == 0x131)
+        return 'i';
+    if ((c >= 0x139 && c <= 0x148) || (c >= 0x179 && c <= 0x17E))
+        return c + (c & 1);
+    return c == 0x178 ? 0xFF : c < 0x138 || c >= 0x14A ? c | 1 : c;
+}
+
+/* Latin, Greek and Cyrillic, whose capitals lie at a fixed distance; the host's locale plays no part. */
 static uint32_t folded_next(Text *text)
 {
     uint32_t c = 0;
@@ -34,17 +45,55 @@ static uint32_t folded_next(Text *text)
     if ((c >= 'A' && c <= 'Z') || (c >= 0xC0 && c <= 0xDE && c != 0xD7) || (c >= 0x391 && c <= 0x3A9) ||
         (c >= 0x410 && c <= 0x42F))
         return c + 0x20;
+    if (c >= 0x100 && c < 0x180)
+        return extended_latin_folded(c);
     return c >= 0x400 && c <= 0x40F ? c + 0x50 : c;
 }
 
-bool names_match(Text left, Text right)
+static bool folded_are_equal(Text left, Text right)
 {
-    left = text_trimmed(left);
-    right = text_trimmed(right);
     while (left.length > 0 && right.length > 0)
         if (folded_next(&left) != folded_next(&right))
             return false;
     return left.length == 0 && right.length == 0;
+}
+
+/* Where memory runs out, a text is compared as it is. */
+static bool normal_forms_compare(Text left, Text right, bool folds)
+{
+    enum { MOST_GROWTH = 8 }; /* in bytes, from one spelling to another */
+    if (left.length / MOST_GROWTH > right.length || right.length / MOST_GROWTH > left.length)
+        return false;
+    Normalizer normalizers[2] = {0};
+    size_t offset = SIZE_MAX;
+    Error ignored;
+    (void)nfc_normalize(&normalizers[0], &left, &offset, &ignored);
+    (void)nfc_normalize(&normalizers[1], &right, &offset, &ignored);
+    bool are_equal = folds ? folded_are_equal(left, right) : text_compare(left, right) == 0;
+    normalizer_free(&normalizers[0]);
+    normalizer_free(&normalizers[1]);
+    return are_equal;
+}
+
+bool names_are_equal(Text left, Text right)
+{
+    return normal_forms_compare(left, right, false);
+}
+
+bool names_match(Text left, Text right)
+{
+    return normal_forms_compare(text_trimmed(left), text_trimmed(right), true);
+}
+
+bool text_is_number(Text text)
+{
+    bool has_digit = false;
+    for (size_t i = 0; i < text.length; i++) {
+        if (!text.data[i] || !strchr("0123456789+-.,:/% ", text.data[i]))
+            return false;
+        has_digit |= text.data[i] >= '0' && text.data[i] <= '9';
+    }
+    return has_digit;
 }
 
 bool member_find(const Json *object, Text name, const Json **value, Error *error)

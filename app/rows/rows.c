@@ -3,7 +3,11 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "request_flags.h"
+#include "base/utf8.h"
+#include "question_file.h"
+#include "rows/answer_columns.h"
+#include "rows/formula.h"
+#include "rows/json_lines.h"
 #include "rows/names.h"
 
 bool path_ends_with(const char *path, const char *ending)
@@ -21,11 +25,11 @@ static bool blank_lines_skip(Lines *lines, const Line **line, Error *error)
     return false;
 }
 
-static bool questions_load(DataSet *set, const char *path, Error *error)
+static bool questions_load(DataSet *set, const char *path, const Arguments *arguments, Error *error)
 {
     if (strcmp(path, "-") == 0 && strcmp(set->path, "-") == 0)
         return fail(error, DECISOR_ERROR_ARGUMENT, "the rows and the questions cannot both come from standard input");
-    if (!(set->questions = question_file_read(path, &set->arena, error)))
+    if (!(set->questions = question_file_read(path, arguments, &set->arena, error)))
         return false;
     Request request = {0};
     JsonMember members[] = {{text_of("state"), {JSON_STRING, 0, .text = ""}}, {text_of("questions"), *set->questions}};
@@ -35,41 +39,39 @@ static bool questions_load(DataSet *set, const char *path, Error *error)
     return ok || fail_within(error, "%s", path);
 }
 
-static const Json *record_fields(const Table *table, const Record *record, Arena *arena)
+const Json *record_fields(const DataSet *set, const Record *record, Arena *arena)
 {
+    const Table *table = &set->table;
     Json *fields = arena_array(arena, Json, 1);
     JsonMember *members = arena_array(arena, JsonMember, table->header.count);
     if (!fields || !members)
         return NULL;
     for (size_t i = 0; i < table->header.count; i++) {
         Text cell = i < record->count ? record->cells[i] : text_of("");
+        cell = set->has_answers ? cell_unescaped(cell) : cell;
         members[i] = (JsonMember){table->header.cells[i], {JSON_STRING, cell.length, .text = cell.data}};
     }
     *fields = (Json){JSON_OBJECT, table->header.count, .members = members};
     return fields;
 }
 
-static bool header_check(DataSet *set, Error *error)
+/* A table's header may start with # too, so comments are only looked past. */
+static bool first_value_peek(Lines *lines, const Line **line, Error *error)
 {
-    const Json *fields = record_fields(&set->table, &set->table.header, &set->arena);
-    const Json *state = NULL, *id = NULL, *questions = NULL;
-    if (!fields)
-        return fail_memory(error);
-    if (!member_find(fields, set->state_name, &state, error) || !member_find(fields, set->id_name, &id, error) ||
-        (!set->questions && !member_find(fields, text_of("questions"), &questions, error)))
-        return fail_within(error, "%s", set->name);
-    if (set->needs_id && !id)
-        return fail(error, DECISOR_ERROR_ARGUMENT, "%s has no column \"%s\" for --id-column", set->name,
-                    set->id_name.data);
-    return set->questions || questions ||
-           fail(error, DECISOR_ERROR_ARGUMENT, "%s has no column \"questions\"; give them with --questions FILE",
-                set->name);
+    for (size_t ahead = 0; lines_peek(lines, ahead, line, error); ahead++)
+        if (!*line || line_has_value(*line) || !lines_are_in_sample(lines, ahead + 1))
+            return true;
+    return false;
 }
 
 static bool kind_choose(DataSet *set, Error *error)
 {
     const Line *line = NULL;
     if (!blank_lines_skip(&set->lines, &line, error))
+        return false;
+    if (!line)
+        return true;
+    if (!first_value_peek(&set->lines, &line, error))
         return false;
     Text first = line ? text_trimmed(buffer_text(&line->text)) : text_of("");
     Text second = first.length > 0 ? text_trimmed((Text){first.data + 1, first.length - 1}) : first;
@@ -80,26 +82,79 @@ static bool kind_choose(DataSet *set, Error *error)
                     is_array ? "[]" : "");
     bool is_named_json = path_ends_with(set->path, ".jsonl") || path_ends_with(set->path, ".ndjson") ||
                          path_ends_with(set->path, ".json");
-    set->is_table = line && !is_named_json && (first.length == 0 || first.data[0] != '{');
-    return !set->is_table || (table_open(&set->table, &set->lines, set->state_name, error) && header_check(set, error));
+    set->is_table = !is_named_json && (first.length == 0 || first.data[0] != '{');
+    if (set->is_table && !table_open(&set->table, &set->lines, set->state_names[0], error))
+        return false;
+    set->has_answers = header_has_answers(&set->table.header);
+    return true;
+}
+
+bool data_set_names_state(const DataSet *set, Text name)
+{
+    for (size_t i = 0; i < set->state_count; i++)
+        if (names_match(set->state_names[i], name))
+            return true;
+    return false;
+}
+
+static bool names_read(DataSet *set, const Arguments *arguments, Error *error)
+{
+    const char *id = argument_last(arguments, OPTION_ID_COLUMN);
+    set->id_name = text_of(id ? id : "id");
+    if (!(set->state_names = arena_array(&set->arena, Text, argument_count(arguments, OPTION_STATE_COLUMN) + 1)))
+        return fail_memory(error);
+    for (const Argument *argument = arguments->items; argument < arguments->items + arguments->count; argument++) {
+        Text name = text_of(argument->value);
+        if (argument->id != OPTION_STATE_COLUMN && argument->id != OPTION_ID_COLUMN)
+            continue;
+        if (utf8_valid_length(name.data, name.length) < name.length)
+            return fail(error, DECISOR_ERROR_ARGUMENT, "--%s is not UTF-8 text", option_specs[argument->id].name);
+        if (argument->id == OPTION_ID_COLUMN)
+            continue;
+        if (data_set_names_state(set, name))
+            return fail(error, DECISOR_ERROR_ARGUMENT, "--state-column \"%s\" is given twice", name.data);
+        set->state_names[set->state_count++] = name;
+    }
+    set->has_state_column = set->state_count > 0;
+    if (!set->has_state_column)
+        set->state_names[set->state_count++] = text_of("state");
+    return true;
 }
 
 bool data_set_open(DataSet *set, const Arguments *arguments, Error *error)
 {
-    const char *state = argument_last(arguments, OPTION_STATE_COLUMN);
-    const char *id = argument_last(arguments, OPTION_ID_COLUMN);
     const char *questions = argument_last(arguments, OPTION_QUESTIONS);
+    unsigned quoting = QUOTING_DEFAULT;
     if (!(set->path = argument_last(arguments, OPTION_INPUT)))
         return fail(error, DECISOR_ERROR_ARGUMENT, "name a JSON Lines, CSV or TSV file, or - for standard input");
     if (argument_count(arguments, OPTION_QUESTIONS) > 1)
         return fail(error, DECISOR_ERROR_ARGUMENT, "give one --questions file that holds them all");
-    set->state_name = text_of(state ? state : "state");
-    set->id_name = text_of(id ? id : "id");
-    set->needs_id = id != NULL;
-    if ((questions && !questions_load(set, questions, error)) || !stream_open(&set->lines.stream, set->path, error))
+    set->encoding = argument_last(arguments, OPTION_ENCODING);
+    if (!names_read(set, arguments, error) || !argument_either(arguments, OPTION_QUOTING, &quoting, error) ||
+        !argument_number(arguments, OPTION_HEADER_LINE, 1, UINT32_MAX, &set->table.header_line, error) ||
+        (questions && !questions_load(set, questions, arguments, error)) ||
+        !stream_open(&set->lines.stream, set->path, set->encoding, error))
         return false;
+    set->table.dialect.quoting = (Quoting)quoting;
     set->name = set->lines.stream.name;
-    return kind_choose(set, error);
+    return kind_choose(set, error) && columns_check(set, arguments, error);
+}
+
+bool data_set_rehearse(const DataSet *set, Error *error)
+{
+    if (!stream_is_file(&set->lines.stream))
+        return true;
+    Lines lines = {0};
+    Arena arena = {0};
+    Table table = set->table;
+    Record record = {.lines = 1};
+    bool ok = stream_open(&lines.stream, set->path, set->encoding, error) &&
+              lines_skip(&lines, set->is_table ? set->lines.count : UINT64_MAX, error);
+    while (ok && set->is_table && record.lines > 0)
+        ok = table_read(&table, &lines, &arena, &record, error);
+    arena_free(&arena);
+    lines_close(&lines);
+    return ok;
 }
 
 bool data_row_refuse(DataRow *row, const char *message, Error *error)
@@ -110,26 +165,16 @@ bool data_row_refuse(DataRow *row, const char *message, Error *error)
     return row->fault || fail_memory(error);
 }
 
-static const Json *line_json_parse(Text text, Arena *arena, Error *error)
-{
-    static const char only_line[] = "line 1, ";
-    const Json *value = json_parse(arena, text, DECISOR_ERROR_REQUEST, error);
-    char *place = value ? NULL : strstr(error->message, only_line);
-    if (place)
-        memmove(place, place + strlen(only_line), strlen(place + strlen(only_line)) + 1);
-    return value;
-}
-
 /* These fail with DECISOR_ERROR_REQUEST where only the row is at fault. `line` stays 0 at the end of the input. */
 static bool object_read(DataSet *set, DataRow *row, Error *error)
 {
     const Line *line = NULL;
-    if (!blank_lines_skip(&set->lines, &line, error))
+    if (!json_lines_advance(&set->lines, &line, error))
         return false;
     if (!line)
         return true;
     row->line = set->lines.count + 1;
-    const Json *value = line_json_parse(text_trimmed(buffer_text(&line->text)), &row->arena, error);
+    const Json *value = json_line_parse(buffer_text(&line->text), &row->arena, error);
     row->fields = json_is(value, JSON_OBJECT) ? value : NULL;
     const char *fault = line->fault;
     lines_take(&set->lines, 1);
@@ -147,60 +192,9 @@ static bool record_read(DataSet *set, DataRow *row, Error *error)
     if (record.lines == 0)
         return true;
     row->line = set->lines.count - record.lines + 1;
-    if (!(row->fields = record_fields(&set->table, &record, &row->arena)))
+    if (!(row->fields = record_fields(set, &record, &row->arena)))
         return fail_memory(error);
     return !record.fault || fail(error, DECISOR_ERROR_REQUEST, "%s", record.fault);
-}
-
-/* A cell's line breaks are the file's, so they must not move the answer. */
-static void cell_state_write(Buffer *body, Text cell)
-{
-    Buffer text = {0};
-    for (size_t i = 0; i < cell.length; i++)
-        if (cell.data[i] != '\r' || cell.data[i + 1] != '\n')
-            buffer_append(&text, cell.data[i] == '\r' ? "\n" : cell.data + i, 1);
-    json_write_string(body, buffer_text(&text));
-    body->failed |= text.failed;
-    buffer_free(&text);
-}
-
-static bool questions_find(const DataSet *set, DataRow *row, Error *error)
-{
-    if ((!set->is_table || !set->questions) && !member_find(row->fields, text_of("questions"), &row->questions, error))
-        return false;
-    if (set->is_table && row->questions &&
-        !(row->questions = line_json_parse(json_text(row->questions), &row->arena, error)))
-        return fail_within(error, "questions");
-    row->questions = json_is_missing(row->questions) ? set->questions : row->questions;
-    return row->questions ||
-           fail(error, DECISOR_ERROR_REQUEST, "the row has no questions; give them there, or with --questions FILE");
-}
-
-static bool body_write(const DataSet *set, DataRow *row, Error *error)
-{
-    static const char *const passed_on[] = {"images", "videos", "assets", "options"};
-    if (!member_find(row->fields, set->state_name, &row->state, error) || !questions_find(set, row, error))
-        return false;
-    if (!row->state)
-        return fail(error, DECISOR_ERROR_REQUEST, "the row has no \"%s\"; --state-column names another member",
-                    set->state_name.data);
-    if (set->is_table && text_trimmed(json_text(row->state)).length == 0)
-        return fail(error, DECISOR_ERROR_REQUEST, "the \"%s\" cell is empty", set->state_name.data);
-    buffer_append_string(&row->body, "{\"state\":");
-    if (set->is_table)
-        cell_state_write(&row->body, json_text(row->state));
-    else
-        json_write(&row->body, row->state, JSON_COMPACT);
-    json_add_key(&row->body, "questions");
-    json_write(&row->body, row->questions, JSON_COMPACT);
-    for (size_t i = 0; !set->is_table && i < COUNT_OF(passed_on); i++) {
-        if (json_get(row->fields, passed_on[i])) {
-            json_add_key(&row->body, passed_on[i]);
-            json_write(&row->body, json_get(row->fields, passed_on[i]), JSON_COMPACT);
-        }
-    }
-    buffer_append_string(&row->body, "}");
-    return buffer_check(&row->body, error);
 }
 
 static bool id_find(const DataSet *set, DataRow *row, Error *error)

@@ -6,9 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "file_format.h"
 #include "text_file.h"
 
-enum { READ_BYTES = 1 << 14, MARK_BYTES = 4, GZIP_WINDOW = 16 + MAX_WBITS };
+enum { READ_BYTES = 1 << 14, GZIP_WINDOW = 16 + MAX_WBITS };
 
 static bool raw_read(Stream *stream, Error *error)
 {
@@ -23,40 +24,6 @@ static bool raw_read(Stream *stream, Error *error)
     stream->bytes_read += (size_t)count;
     stream->has_ended = count == 0;
     return buffer_check(&stream->raw, error);
-}
-
-static bool kind_detect(Stream *stream, Error *error)
-{
-    static const char *const others[][2] = {{"PK\3\4", "a spreadsheet or a ZIP archive"},
-                                            {"\xD0\xCF\x11\xE0", "a spreadsheet"},
-                                            {"PAR1", "a Parquet file"},
-                                            {"\x28\xB5\x2F\xFD", "packed with zstd"}};
-    while (stream->raw.length < MARK_BYTES && !stream->has_ended)
-        if (!raw_read(stream, error))
-            return false;
-    if (stream->raw.length < MARK_BYTES)
-        return true;
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (memcmp(stream->raw.data, others[i][0], MARK_BYTES) == 0)
-            return fail(error, DECISOR_ERROR_ARGUMENT, "%s is %s; save it as CSV or JSON Lines", stream->name,
-                        others[i][1]);
-    stream->is_packed = memcmp(stream->raw.data, "\x1F\x8B", 2) == 0;
-    return !stream->is_packed || inflateInit2(&stream->unpacker, GZIP_WINDOW) == Z_OK || fail_memory(error);
-}
-
-bool stream_open(Stream *stream, const char *path, Error *error)
-{
-    struct stat status;
-    stream->name = text_file_name(path);
-    stream->descriptor = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    stream->is_open = stream->descriptor >= 0;
-    bool ok = (stream->is_open && fstat(stream->descriptor, &status) == 0) ||
-              fail_system(error, "cannot open %s", stream->name);
-    stream->size = ok && S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
-    ok = ok && kind_detect(stream, error);
-    if (!ok && error->status == DECISOR_ERROR_SYSTEM)
-        error->status = DECISOR_ERROR_ARGUMENT;
-    return ok;
 }
 
 static bool unpack(Stream *stream, Error *error)
@@ -81,39 +48,79 @@ static bool unpack(Stream *stream, Error *error)
            fail(error, DECISOR_ERROR_ARGUMENT, "the gzip data is cut short");
 }
 
-static bool decode(Stream *stream, Buffer *text, Error *error)
-{
-    Text plain = buffer_text(&stream->plain);
-    if (!stream->knows_encoding && plain.length < 2 && !stream->has_ended)
-        return true;
-    if (!stream->knows_encoding)
-        stream->is_utf16 = utf16_detect(plain, &stream->utf16);
-    stream->knows_encoding = true;
-    if (!stream->is_utf16)
-        buffer_append_text(text, plain);
-    else if (!utf16_decode(&stream->utf16, plain, text, error) ||
-             (stream->has_ended && !utf16_finish(&stream->utf16, error)))
-        return false;
-    buffer_truncate(&stream->plain, 0);
-    return buffer_check(text, error);
-}
-
-bool stream_read(Stream *stream, Buffer *text, Error *error)
+/* Moves what is in `raw`, or else what one read gives, to `plain`. */
+static bool plain_read(Stream *stream, Error *error)
 {
     if (stream->raw.length == 0 && !stream->has_ended && !raw_read(stream, error))
         return false;
     if (!stream->is_packed)
         buffer_append_text(&stream->plain, buffer_text(&stream->raw));
-    bool ok = (!stream->is_packed || unpack(stream, error)) && buffer_check(&stream->plain, error) &&
-              decode(stream, text, error);
+    bool ok = !stream->is_packed || unpack(stream, error) || fail_within(error, "%s", stream->name);
     buffer_truncate(&stream->raw, 0);
-    return ok || fail_within(error, "%s", stream->name);
+    return ok && buffer_check(&stream->plain, error);
+}
+
+static bool start_read(Stream *stream, const char *encoding, Error *error)
+{
+    _Static_assert((int)MAGIC_BYTES >= (int)BYTE_ORDER_MARK_BYTES, "the start must hold a byte-order mark");
+    while (stream->raw.length < 2 && !stream->has_ended)
+        if (!raw_read(stream, error))
+            return false;
+    stream->is_packed = strncmp(buffer_text(&stream->raw).data, "\x1F\x8B", 2) == 0;
+    if (stream->is_packed && inflateInit2(&stream->unpacker, GZIP_WINDOW) != Z_OK)
+        return fail_memory(error);
+    do {
+        if (!plain_read(stream, error))
+            return false;
+    } while (stream->plain.length < MAGIC_BYTES && !stream->has_ended);
+    stream->is_fresh = true;
+    Text start = buffer_text(&stream->plain);
+    return file_format_check(start, stream->name, "CSV or JSON Lines", error) &&
+           (decoder_open(&stream->decoder, start, encoding, error) || fail_within(error, "%s", stream->name));
+}
+
+bool stream_open(Stream *stream, const char *path, const char *encoding, Error *error)
+{
+    struct stat status;
+    stream->path = path;
+    stream->name = text_file_name(path);
+    stream->descriptor = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    stream->is_open = stream->descriptor >= 0;
+    bool ok = (stream->is_open && fstat(stream->descriptor, &status) == 0) ||
+              fail_system(error, "cannot open %s", stream->name);
+    stream->size = ok && S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+    ok = ok && start_read(stream, encoding, error);
+    if (!ok && error->status == DECISOR_ERROR_SYSTEM)
+        error->status = DECISOR_ERROR_ARGUMENT;
+    return ok;
+}
+
+bool stream_read(Stream *stream, Buffer *text, Error *error)
+{
+    if (!stream->is_fresh && !plain_read(stream, error))
+        return false;
+    stream->is_fresh = false;
+    Text plain = buffer_text(&stream->plain);
+    size_t used = plain.length;
+    if (stream->decoder.is_wide)
+        used = decoder_convert(&stream->decoder, plain, stream->has_ended, text);
+    else
+        buffer_append_text(text, plain);
+    if (used < plain.length)
+        memmove(stream->plain.data, plain.data + used, plain.length - used);
+    buffer_truncate(&stream->plain, plain.length - used);
+    return buffer_check(text, error);
 }
 
 bool stream_is_ready(const Stream *stream)
 {
-    return stream->size > 0 || stream->has_ended || stream->raw.length > 0 ||
+    return stream->size > 0 || stream->has_ended || stream->is_fresh ||
            poll(&(struct pollfd){.fd = stream->descriptor, .events = POLLIN}, 1, 0) != 0;
+}
+
+bool stream_is_file(const Stream *stream)
+{
+    return stream->size > 0 && strcmp(stream->path, "-") != 0 && strcmp(stream->path, "/dev/stdin") != 0;
 }
 
 void stream_close(Stream *stream)
@@ -122,6 +129,7 @@ void stream_close(Stream *stream)
         close(stream->descriptor);
     if (stream->is_packed)
         inflateEnd(&stream->unpacker);
+    decoder_close(&stream->decoder);
     buffer_free(&stream->raw);
     buffer_free(&stream->plain);
     *stream = (Stream){0};

@@ -1,187 +1,220 @@
+/* Much TSV, and CSV that was joined by hand, has no quoting. There a text that starts with a quote and a later one that
+ * ends with one look like one cell of many lines. What tells them apart is whether those lines, without quoting, are
+ * rows like the first; or else, whether the file has other quotes that no CSV writer would have left. */
 #include "rows/table.h"
 
-#include <csv.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "rows/names.h"
 
-enum { HEADER_WITHIN_LINES = 100, MAX_RECORD_LINES = 100000, NO_DELIMITER = 0x1F };
-
+/* Of the lines after the first, without the blank ones. */
 typedef struct {
-    Arena *arena;
-    Buffer cells;
-    bool has_ended;
-} Parse;
+    size_t lines;
+    size_t alike;   /* have the header's cells, and a number where the first has one */
+    size_t fitting; /* have the header's cells, and nothing speaks for or against them */
+    size_t unlike;  /* have the header's cells, and a word where the first has a number */
+    size_t counted; /* carry on the first's numbering */
+} Likeness;
 
-static void cell_add(void *bytes, size_t length, void *context)
+static bool line_split(const Table *table, Lines *lines, size_t ahead, Arena *arena, Record *record, Error *error)
 {
-    Parse *parse = context;
-    const char *copy = arena_copy(parse->arena, (Text){bytes, length});
-    if (copy && !parse->has_ended)
-        buffer_append(&parse->cells, &(Text){copy, length}, sizeof(Text));
+    return record_parse(lines, ahead, (Dialect){table->dialect.delimiter, QUOTING_NONE}, arena, record, error);
 }
 
-static void record_end(int terminator, void *context)
+static size_t quote_column(const Record *line)
 {
-    (void)terminator;
-    ((Parse *)context)->has_ended = true;
+    size_t column = line->count;
+    while (column > 0 && line->cells[column - 1].data[0] != '"')
+        column--;
+    return column - (column > 0);
 }
 
-/* Strictly, but for a quote inside a cell that did not start with one, as in 5" disk. */
-static bool line_parse(struct csv_parser *parser, Text text, Parse *parse)
+/* Whether its first cell is that of `first`, such as 7 or T7, with `steps` added. */
+static bool numbering_continues(const Record *first, const Record *line, size_t steps)
 {
-    for (size_t done = 0;; done++) {
-        csv_set_opts(parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
-        done += csv_parse(parser, text.data + done, text.length - done, cell_add, record_end, parse);
-        parse->cells.failed |= done < text.length && csv_error(parser) != CSV_EPARSE;
-        if (done == text.length || parser->quoted || parse->cells.failed)
-            return done == text.length;
-        csv_set_opts(parser, CSV_REPALL_NL);
-        csv_parse(parser, text.data + done, 1, cell_add, record_end, parse);
+    if (first->count == 0 || line->count == 0)
+        return false;
+    const char *from = first->cells[0].data, *to = line->cells[0].data;
+    size_t prefix = strcspn(from, "0123456789 \"");
+    char *from_end = NULL, *to_end = NULL;
+    return from[prefix] >= '0' && strncmp(from, to, prefix) == 0 &&
+           strtoull(from + prefix, &from_end, 10) + steps == strtoull(to + prefix, &to_end, 10) && !*from_end &&
+           !*to_end;
+}
+
+static void likeness_add(Likeness *likeness, const Table *table, const Record *first, const Record *line)
+{
+    bool is_indented = line->cells[0].length == 0 && first->cells[0].length > 0;
+    if (line->count != table->header.count || (is_indented && line->count == 2))
+        return;
+    size_t quoted = quote_column(first);
+    bool agrees = false;
+    bool differs = is_indented;
+    for (size_t i = 0; i < size_min(first->count, line->count); i++) {
+        if (i == quoted || !text_is_number(first->cells[i]))
+            continue;
+        agrees |= text_is_number(line->cells[i]);
+        differs |= line->cells[i].length > 0 && !text_is_number(line->cells[i]);
     }
+    likeness->alike += agrees;
+    likeness->unlike += !agrees && differs;
+    likeness->fitting += !agrees && !differs;
+    likeness->counted += numbering_continues(first, line, likeness->lines);
 }
 
-/* Takes no lines. With a `quote` of 0, a record is one line. */
-static bool record_parse(Lines *lines, char delimiter, char quote, Arena *arena, Record *record, Error *error)
+/* Tabs are rare in text, and commas are not: "12, High Street" must stay a line of its cell. */
+static bool is_prose(const Table *table, const Line *line)
 {
-    static const char unclosed[] = "a quoted cell is not closed properly; double any quote inside it";
-    struct csv_parser parser;
-    Parse parse = {.arena = arena};
-    const Line *line = NULL;
+    const char *delimiter = strchr(buffer_text(&line->text).data, table->dialect.delimiter);
+    return delimiter && delimiter[0] != '\t' && delimiter[1] == ' ';
+}
+
+static bool likeness_find(const Table *table, Lines *lines, size_t ahead, size_t count, const Record *first,
+                          Likeness *likeness, Error *error)
+{
+    Arena arena = {0};
+    Record line = {0};
     bool ok = true;
-    *record = (Record){0};
-    csv_init(&parser, 0);
-    csv_set_delim(&parser, (unsigned char)delimiter);
-    csv_set_quote(&parser, quote ? (unsigned char)quote : 0xFF); /* which UTF-8 never holds */
-    csv_set_blk_size(&parser, 1 << 12);
-    for (size_t bytes = 0;
-         !parse.has_ended && record->fault != unclosed && (ok = lines_peek(lines, record->lines, &line, error));) {
-        if (!line) {
-            record->fault = csv_fini(&parser, cell_add, record_end, &parse) == 0 ? record->fault : unclosed;
-            break;
-        }
-        bytes += line->text.length;
-        record->fault = record->fault ? record->fault : line->fault;
-        parse.has_ended = line->fault && line->text.length > MAX_ROW_BYTES / 2;
-        if (!line_parse(&parser, buffer_text(&line->text), &parse) || ++record->lines > MAX_RECORD_LINES ||
-            bytes > MAX_ROW_BYTES)
-            record->fault = unclosed;
+    for (size_t i = 1; ok && i < count; i++) {
+        arena_free(&arena);
+        const Line *text = NULL;
+        ok = line_split(table, lines, ahead + i, &arena, &line, error) && lines_peek(lines, ahead + i, &text, error);
+        if (!ok || record_width(&line) == 0)
+            continue;
+        likeness->lines++;
+        if (!is_prose(table, text))
+            likeness_add(likeness, table, first, &line);
     }
-    csv_free(&parser);
-    record->lines = record->fault == unclosed ? 1 : record->lines;
-    record->count = record->fault == unclosed ? 0 : parse.cells.length / sizeof(Text);
-    record->cells = arena_array(arena, Text, record->count);
-    if (record->cells && record->count > 0)
-        memcpy(record->cells, parse.cells.data, parse.cells.length);
-    ok = ok && buffer_check(&parse.cells, error) && (!arena->failed || fail_memory(error));
-    buffer_free(&parse.cells);
+    /* A cell may hold a list or a table. It does if the next row has the number after the first's. */
+    if (ok && likeness->counted + likeness->unlike > 0 &&
+        (ok = line_split(table, lines, ahead + count, &arena, &line, error)) && line.lines > 0) {
+        if (numbering_continues(first, &line, 1))
+            likeness->counted = 0;
+        else
+            likeness->fitting += likeness->unlike;
+    }
+    arena_free(&arena);
     return ok;
 }
 
-static bool record_is_blank(const Record *record)
+static bool fail_ambiguous(const Lines *lines, size_t ahead, const Record *record, const Record *first, Error *error)
 {
-    for (size_t i = 0; i < record->count; i++)
-        if (text_trimmed(record->cells[i]).length > 0)
-            return false;
-    return !record->fault;
+    uint64_t line = lines->count + ahead + 1;
+    return fail(error, DECISOR_ERROR_ARGUMENT,
+                "%s, line %" PRIu64 ": the quote that starts `%.*s` closes in line %" PRIu64
+                ", but the lines between look like rows; give --quoting none if quotes are only text, or --quoting "
+                "csv if this is one cell",
+                lines->stream.name, line, QUOTED(first->cells[quote_column(first)]), line + record->lines - 1);
 }
 
-static bool record_names(const Record *record, Text column)
+/* For a record of several lines, of which `first` is the first without quoting. */
+static bool quote_judge(const Table *table, Lines *lines, size_t ahead, Record *record, const Record *first,
+                        bool *is_stray, Error *error)
 {
-    for (size_t i = 0; !record->fault && i < record->count; i++)
-        if (names_match(record->cells[i], column))
-            return true;
-    return false;
-}
-
-/* Reads the next record with whichever delimiter gives the most cells, preferring those that show `column`. */
-static bool header_try(Table *table, Lines *lines, Text column, Error *error)
-{
-    static const char delimiters[] = {NO_DELIMITER, ',', ';', '\t', '|'};
-    size_t best = 0;
-    table->header = (Record){0};
-    for (size_t i = 0; i < sizeof delimiters; i++) {
-        Record record;
-        if (!record_parse(lines, delimiters[i], '"', &table->arena, &record, error))
-            return false;
-        size_t worth = 1 + record.count + (record_names(&record, column) ? SIZE_MAX / 2 : 0);
-        if (worth > best) {
-            best = worth;
-            table->header = record;
-            table->delimiter = delimiters[i];
-        }
-    }
-    return true;
-}
-
-static bool fail_without_header(const Lines *lines, const Record *widest, Text column, Error *error)
-{
-    Buffer names = {0};
-    for (size_t i = 0; i < size_min(widest->count, 12); i++)
-        buffer_printf(&names, "%s\"%.*s\"", i ? ", " : "", QUOTED(widest->cells[i]));
-    if (widest->count == 0)
-        error_set(error, DECISOR_ERROR_ARGUMENT, "%s holds no rows that can be read as CSV or JSON Lines",
-                  lines->stream.name);
-    else
-        error_set(error, DECISOR_ERROR_ARGUMENT,
-                  "%s has no header with a column \"%.*s\"; name the one that holds the text with --state-column. It "
-                  "starts with %s",
-                  lines->stream.name, QUOTED(column), buffer_text(&names).data);
-    buffer_free(&names);
-    return false;
-}
-
-bool table_open(Table *table, Lines *lines, Text column, Error *error)
-{
-    Record shown = {0};
-    while (lines->count < HEADER_WITHIN_LINES) {
-        if (!header_try(table, lines, column, error))
-            return false;
-        Record *header = &table->header;
-        if (header->lines == 0)
-            break;
-        if (record_names(header, column)) {
-            lines_take(lines, header->lines);
-            return true;
-        }
-        if (shown.count < 2 && header->count > shown.count && !record_is_blank(header))
-            shown = *header;
-        lines_take(lines, 1);
-    }
-    return fail_without_header(lines, &shown, column, error);
-}
-
-static bool record_is_header(const Table *table, const Record *record)
-{
-    size_t same = 0;
-    while (same < size_min(record->count, table->header.count) &&
-           text_compare(record->cells[same], table->header.cells[same]) == 0)
-        same++;
-    return same > 1 && same == record->count && same == table->header.count;
-}
-
-/* Plain TSV has no quoting, so there a quote that makes no sense is text. Elsewhere the line's cells are only kept. */
-static bool record_reread(const Table *table, Lines *lines, Arena *arena, Record *record, Error *error)
-{
-    const char *fault = record->fault;
-    if (!record_parse(lines, table->delimiter, 0, arena, record, error))
+    Likeness found = {0};
+    if (!likeness_find(table, lines, ahead, record->lines, first, &found, error))
         return false;
-    if (table->delimiter != '\t' || record->count != table->header.count)
-        record->fault = fault;
+    bool is_tsv = table->dialect.delimiter == '\t';
+    bool is_whole = first->count == table->header.count;
+    bool is_numbered = found.lines > 0 && found.counted == found.lines;
+    size_t rows = found.alike + found.fitting;
+    record->may_be_rows = is_whole && rows > 0 && rows == found.lines;
+    *is_stray = is_numbered && is_whole && (is_tsv || found.lines > 1);
+    bool is_likely = is_tsv ? (is_whole || rows > 1) && (2 * rows > found.lines || 2 * found.alike >= found.lines)
+                            : is_whole && (is_numbered || (found.alike == found.lines && found.lines > 1));
+    return *is_stray || rows == 0 || !is_likely || fail_ambiguous(lines, ahead, record, first, error);
+}
+
+/* In TSV a stray quote is text. Elsewhere it is a fault, and the line's cells are only kept. */
+static bool stray_quote_mend(const Table *table, Lines *lines, size_t ahead, Arena *arena, Record *record, Error *error)
+{
+    size_t columns = table->header.count;
+    bool is_tsv = table->dialect.delimiter == '\t';
+    bool is_stray = record->fault == unclosed_quote;
+    bool may_be_stray = table->dialect.quoting == QUOTING_DEFAULT && columns > 1 && !record->fault &&
+                        (record->lines > 1 || (is_tsv && record->lines == 1 && record->count < columns));
+    Record first;
+    if (!is_stray && !may_be_stray)
+        return true;
+    if (!line_split(table, lines, ahead, arena, &first, error))
+        return false;
+    if (may_be_stray && record->lines == 1)
+        is_stray = first.count == columns;
+    else if (may_be_stray && !quote_judge(table, lines, ahead, record, &first, &is_stray, error))
+        return false;
+    if (!is_stray)
+        return true;
+    *record = first;
+    record->has_bare_quote = true;
+    if (!is_tsv || first.count != columns || table->dialect.quoting == QUOTING_CSV)
+        record->fault = unclosed_quote;
     return true;
 }
 
-bool table_read(const Table *table, Lines *lines, Arena *arena, Record *record, Error *error)
+bool table_peek(const Table *table, Lines *lines, size_t ahead, Arena *arena, Record *record, Error *error)
+{
+    if (!record_parse(lines, ahead, table->dialect, arena, record, error) ||
+        !stray_quote_mend(table, lines, ahead, arena, record, error))
+        return false;
+    record->may_be_rows |= table->header.count == 1 && record->lines > 1 && table->dialect.quoting == QUOTING_DEFAULT;
+    if (record_width(record) > table->header.count && !record->fault)
+        record->fault = "more cells than the header has; put text that holds the delimiter in double quotes";
+    return true;
+}
+
+bool table_has_row(const Table *table, const Record *record)
+{
+    return record->fault ||
+           (record_width(record) > 0 && (table->header.count == 1 || !records_match(record, &table->header)));
+}
+
+/* As where files were joined. */
+static bool record_reorders_header(const Table *table, const Record *record)
+{
+    size_t width = record_width(record);
+    for (size_t i = 0; i < width; i++)
+        if (record_find(&table->header, record->cells[i]) == table->header.count ||
+            record_find(record, record->cells[i]) != i)
+            return false;
+    return width > 1 && width == record_width(&table->header);
+}
+
+/* The two signs may lie far apart, in either order. */
+static bool quotes_weigh(Table *table, const Lines *lines, const Record *record, Error *error)
+{
+    uint64_t line = lines->count - record->lines + 1;
+    if (record->has_bare_quote && table->bare_quote_line == 0)
+        table->bare_quote_line = line;
+    for (size_t i = 0; record->may_be_rows && table->doubted.line == 0 && i < record->count; i++) {
+        Text start = {record->cells[i].data, strcspn(record->cells[i].data, "\r\n")};
+        if (start.length == record->cells[i].length)
+            continue;
+        table->doubted.line = line;
+        table->doubted.last_line = lines->count;
+        (void)snprintf(table->doubted.start, sizeof table->doubted.start, "%.*s", QUOTED(start));
+    }
+    return table->doubted.line == 0 || table->bare_quote_line == 0 ||
+           fail(error, DECISOR_ERROR_ARGUMENT,
+                "%s, line %" PRIu64 ": the quote that starts `\"%s` closes in line %" PRIu64 ", but line %" PRIu64
+                " has a quote that is only text; give --quoting none if all are, or --quoting csv if this is one cell",
+                lines->stream.name, table->doubted.line, table->doubted.start, table->doubted.last_line,
+                table->bare_quote_line);
+}
+
+bool table_read(Table *table, Lines *lines, Arena *arena, Record *record, Error *error)
 {
     do {
         arena_free(arena);
-        if (!record_parse(lines, table->delimiter, '"', arena, record, error) ||
-            (record->fault && record->count == 0 && !record_reread(table, lines, arena, record, error)))
+        if (!table_peek(table, lines, 0, arena, record, error))
             return false;
         lines_take(lines, record->lines);
-    } while (record->lines > 0 && (record_is_blank(record) || record_is_header(table, record)));
-    while (record->count > table->header.count && record->cells[record->count - 1].length == 0)
-        record->count--;
-    if (record->count > table->header.count && !record->fault)
-        record->fault = "more cells than the header has; put text that holds the delimiter in double quotes";
-    return true;
+    } while (record->lines > 0 && !table_has_row(table, record));
+    if (!quotes_weigh(table, lines, record, error))
+        return false;
+    return !record_reorders_header(table, record) ||
+           fail(error, DECISOR_ERROR_ARGUMENT,
+                "%s, line %" PRIu64 ": the header again, with its columns in another order; split the file there",
+                lines->stream.name, lines->count - record->lines + 1);
 }

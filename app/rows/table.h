@@ -1,29 +1,33 @@
-/* CSV and TSV, through libcsv: finding the header and the delimiter, and reading a record at a time. */
+/* CSV and TSV, a record at a time. */
 #ifndef DECISOR_APP_ROWS_TABLE_H
 #define DECISOR_APP_ROWS_TABLE_H
 
-#include "base/json.h"
-#include "rows/lines.h"
+#include "rows/record.h"
 
+/* Starts zeroed, but for what the user chose: the quoting and the header's line. */
 typedef struct {
-    Text *cells; /* each followed by a NUL */
-    size_t count;
-    size_t lines;      /* that it spans; 0 at the end */
-    const char *fault; /* or NULL */
-} Record;
-
-/* Starts zeroed. */
-typedef struct {
-    char delimiter;
+    Dialect dialect;
+    uint64_t header_line; /* from 1 */
     Record header;
+    uint64_t bare_quote_line; /* the first row that has one, or 0 */
+    struct {
+        uint64_t line, last_line;
+        char start[64];
+    } doubted; /* the first row that may be several; `line` is 0 without one */
     Arena arena;
 } Table;
 
-/* Takes the lines up to and including the header, which is the first record with a cell named `column`. */
+/* header.c: finds the delimiter and the header, which has a cell named `column`, and takes the lines to its end. */
 bool table_open(Table *table, Lines *lines, Text column, Error *error);
 
-/* Takes the next record that is neither blank nor the header again. Its cells live in `arena`. A record with a fault
- * takes only its first line, so that a stray quote cannot swallow the rows after it. */
-bool table_read(const Table *table, Lines *lines, Arena *arena, Record *record, Error *error);
+/* The record that starts `ahead` lines on. One with a bad quote is only its first line, so that it cannot swallow the
+ * rows after it. Fails where a quote could as well be stray as not. */
+bool table_peek(const Table *table, Lines *lines, size_t ahead, Arena *arena, Record *record, Error *error);
+
+/* Whether a record is neither blank nor the header again. */
+bool table_has_row(const Table *table, const Record *record);
+
+/* Takes the next row. Its cells live in `arena`, which is emptied first. */
+bool table_read(Table *table, Lines *lines, Arena *arena, Record *record, Error *error);
 
 #endif

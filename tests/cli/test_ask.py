@@ -61,24 +61,99 @@ def test_wrong_usage(decisor, words, cause):
     assert_refused(decisor("ask", "-m", ATTENTION, *words, status=2), cause)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
-def test_text_encodings(decisor, tmp_path, encoding):
-    state = "A café’s €5\nlamp" + ("" if encoding == "cp1252" else " 😀")
-    request = {"state": state, "questions": {"q": NOUL}}
-    (tmp_path / "state").write_bytes(state.replace("\n", "\r\n").encode(encoding))
-    (tmp_path / "request").write_bytes(json.dumps(request, ensure_ascii=False).encode(encoding))
-    for words in (["--state", f"@{tmp_path / 'state'}", *QUESTION], ["--request", tmp_path / "request"]):
-        result = decisor("tokens", "-m", ATTENTION, *words)
+@pytest.mark.parametrize(
+    "encoding, name",
+    [
+        ("utf-8", None),
+        ("utf-8-sig", "windows-1250"),
+        ("utf-16", None),
+        ("utf-32", None),
+        ("utf-16-be", "utf-16be"),
+        ("cp1250", "windows-1250"),
+        ("gb18030", "GB18030"),
+    ],
+)
+def test_text_encodings(decisor, tmp_path, encoding, name):
+    state = "Łódź’s €5\nlamp" + ("" if encoding == "cp1250" else " 😀")
+    request = {"state": state, "questions": {"q": NOUL | {"instructions": "Późno?"}}}
+    for file, text in (("state", state), ("request", request), ("questions", request["questions"])):
+        text = text if file == "state" else json.dumps(text, ensure_ascii=False, indent=1)
+        (tmp_path / file).write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    (tmp_path / "plain").write_bytes(json.dumps(request["questions"], ensure_ascii=False).encode())
+    for words in (
+        ["--state", f"@{tmp_path / 'state'}", "--questions", tmp_path / "plain"],
+        ["--state", state, "--questions", tmp_path / "questions"],
+        ["--request", tmp_path / "request"],
+    ):
+        result = decisor("tokens", "-m", ATTENTION, *words, *(["--encoding", name] if name else []))
         assert json.loads(result.stdout)["rows"] == rows(decisor, ATTENTION, request)
-        assert ("Windows-1252" in result.stderr) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(
-    "content", ["Привет".encode("cp1251"), "é ".encode() + b"\xe9", "ab".encode("utf-16")[:-1], "ab".encode("utf-32")]
+    "content, flags, causes",
+    [
+        ("ok\rok\r\ncafé".encode("cp1252"), [], ["line 3: not UTF-8", "--encoding windows-1252"]),
+        (b"ok\n\x81", ["--encoding", "cp1252"], ["line 2: not cp1252", "--encoding"]),
+        ("a\nb".encode("utf-16")[:-1], [], ["line 2: not UTF-16", "cut short"]),
+        ("ab".encode("utf-16-le"), [], ["line 1", "--encoding utf-16le"]),
+        (b"ok", ["--encoding", "ascii//IGNORE"], ["unknown encoding"]),
+        (b"ok", ["--encoding", "klingon"], ['unknown encoding "klingon"']),
+        (b"%PDF-1.7\n", [], ["a PDF file"]),
+    ],
 )
-def test_text_that_would_be_garbled(decisor, tmp_path, content):
+def test_text_that_would_be_garbled(decisor, tmp_path, content, flags, causes):
     (tmp_path / "state").write_bytes(content)
-    assert_refused(decisor("ask", "-m", ATTENTION, "--state", f"@{tmp_path / 'state'}", *QUESTION, status=2), "UTF-")
+    words = ["--state", f"@{tmp_path / 'state'}", *QUESTION, *flags]
+    assert_refused(decisor("ask", "-m", ATTENTION, *words, status=2), *causes)
+
+
+def test_a_state_is_not_read_past_its_limit(environment):
+    command = [PROGRAM, "ask", "-m", ATTENTION, "--state", "-", *QUESTION]
+    with subprocess.Popen(
+        command, env=environment, stdin=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0
+    ) as process:
+        with pytest.raises(BrokenPipeError):
+            for _ in range(20 * 16):
+                process.stdin.write(b"word" * (1 << 14))
+        assert b"over the limit of 16 MiB" in process.stderr.read()
+    assert process.returncode == 2
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ('{"q": NOUL,\n"r": NOUL,\n"q": NOUL}', 'line 3: "q" is given twice, first in line 1'),
+        ('{"q": {"type": "choice", "criteria": {"a": "\\":{", "b": null,\n"a": null}}}', 'line 2: "a" is given twice'),
+    ],
+)
+def test_a_question_file_cannot_lose_a_question_or_an_option(decisor, tmp_path, text, cause):
+    (tmp_path / "q.json").write_text(text.replace("NOUL", json.dumps(NOUL)))
+    assert_refused(decisor("ask", "-m", ATTENTION, *STATE, "--questions", tmp_path / "q.json", status=2), cause)
+
+
+@pytest.mark.parametrize(
+    "command, flag",
+    [
+        ("ask", "--precision"),
+        ("ask", "--calibration"),
+        ("batch", "--id-column"),
+        ("batch", "--output"),
+        ("eval", "--against"),
+        ("bench", "--requests"),
+        ("serve", "--host"),
+    ],
+)
+def test_a_second_value_never_silently_replaces_the_first(decisor, command, flag):
+    assert_refused(decisor(command, flag, "a", flag, "b", "--help", status=2), flag, '"a" and "b"')
+
+
+def test_a_file_of_requests_may_have_comments_and_an_encoding(decisor, tmp_path):
+    request = {"state": "# Łódź", "questions": {"q": NOUL}}
+    text = f"# two\n{json.dumps(request, ensure_ascii=False)}\n  # more\n" * 2
+    (tmp_path / "r.jsonl").write_bytes(text.encode("cp1250"))
+    words = ["--requests", tmp_path / "r.jsonl", "--encoding", "cp1250", "--runs", 1, "--json"]
+    (found,) = json.loads(decisor("bench", ATTENTION, *words).stdout)["workloads"]
+    assert found["input_tokens"] == 2 * ask(decisor, ATTENTION, request)["usage"]["input_tokens"]
 
 
 def test_the_state_from_standard_input_loses_only_its_last_line_break(decisor):

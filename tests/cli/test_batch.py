@@ -1,11 +1,16 @@
 """decisor batch: what goes in and what comes out."""
 
+import bz2
+import codecs
+import gzip
 import json
+import lzma
 import subprocess
 
 import pytest
 from data_sets import HEADER, QUESTIONS, TICKETS, lines, parsed_lines, parsed_table, questions_file, saved, table
-from helpers import ATTENTION, NOUL, assert_refused
+from helpers import ATTENTION, NOUL, ask, assert_refused
+from media_files import base64_of, png_of
 from support import MODELS3, PROGRAM, RAW_REQUESTS, REQUESTS, REQUESTS3, expected_probabilities, probabilities
 
 
@@ -67,7 +72,7 @@ def test_a_table_keeps_its_columns_and_gains_the_answers(batch, tmp_path, ending
     added = "team team.returns team.late_order upset upset.false upset.true urgency urgency.0 urgency.1 urgency.2 error"
     assert list(rows[0]) == ["id", "state", "note", *added.split()]
     for row, ticket, line in zip(rows, TICKETS, parsed_lines(batch("in.csv", text).stdout), strict=True):
-        assert [row["id"], row["state"], row["note"], row["error"]] == [*ticket[:2], " =1+1 ", ""]
+        assert [row["id"], row["state"], row["note"], row["error"]] == [*ticket[:2], "' =1+1 ", ""]
         for name, answer in line["answers"].items():
             shares = probabilities(answer)
             assert {key: float(row[f"{name}.{key}"]) for key in shares} == shares
@@ -98,6 +103,61 @@ def test_added_text_cannot_become_a_formula(batch, tmp_path):
             "error": "",
         }
     ]
+
+
+def test_the_users_cells_stay_text_and_their_numbers_stay_numbers(batch, tmp_path):
+    formulas = ["=1+1", "@SUM(A1)", "+1+1", "-2+3", "- a list", "\t=1", "+49 170 1234", "-1e"]
+    plain = ["-4.5", "+3", "-4,5", "-1e-05", "-1 234,50 €", "-5%", "a=b", "'quoted'"]
+    text = table([["state", "=note"], *([cell, cell] for cell in formulas + plain)], quoting=1)
+    batch("in.csv", text, "-o", tmp_path / "out.csv")
+    assert [row["'=note"] for row in parsed_table(tmp_path / "out.csv")] == [f"'{c}" for c in formulas] + plain
+    assert batch("again.csv", (tmp_path / "out.csv").read_bytes()).stdout == batch("in.csv", text).stdout
+
+
+@pytest.mark.parametrize(
+    "name, delimiter, encoding, flags, output, wanted",
+    [
+        ("in.csv", ",", "utf-8", [], "out.csv", ","),
+        ("in.csv", ";", "utf-8-sig", [], "out.csv", ";"),
+        ("in.csv", "|", "cp1252", ["--encoding", "cp1252"], "out.csv", "|"),
+        ("in.csv", "\t", "utf-16", [], "out.csv", "\t"),
+        ("in.tsv", "\t", "utf-8", [], "out.csv", ","),
+        ("in.csv", ";", "utf-8-sig", [], "out.tsv", "\t"),
+    ],
+)
+def test_a_table_keeps_its_delimiter_and_mark(batch, tmp_path, name, delimiter, encoding, flags, output, wanted):
+    rows = [*(ticket[:2] for ticket in TICKETS), ["T5", "a|b"]]
+    batch(name, table([HEADER[:2], *rows], delimiter).encode(encoding), *flags, "-o", tmp_path / output)
+    assert (tmp_path / output).read_bytes().startswith(codecs.BOM_UTF8) == (encoding != "utf-8")
+    assert [[row["id"], row["state"]] for row in parsed_table(tmp_path / output, wanted)] == rows
+
+
+def test_several_state_columns_make_an_object(batch, tmp_path):
+    rows = [{"subject": "Lamp", "body": "It came\nbroken"}, {"subject": "", "body": "Thanks"}]
+    wanted = batch("in.jsonl", lines({"state": row} for row in rows)).stdout
+    flags = ["--state-column", "subject", "--state-column", "body"]
+    cells = table([["Body", "Subject"], *([row["body"], row["subject"]] for row in rows)]).replace("\n", "\r\n")
+    assert batch("in.csv", cells, *flags).stdout == wanted == batch("in.jsonl", lines(rows), *flags).stdout
+    batch("in.jsonl", lines(rows), *flags, "-o", tmp_path / "out.csv")
+    assert [{name: row[name] for name in rows[0]} for row in parsed_table(tmp_path / "out.csv")] == rows
+
+
+def test_an_image_under_another_name_is_not_left_out(batch):
+    files = [{"image": "data:image/png;base64,AAAA"}, {"img": ["iVBO" * 30]}, {"image_url": "data:image/png;base64,AA"}]
+    names = [{"image": "lamp.png"}, {"imgaes": ["lamp.png"]}]
+    own = [{"x_image": "lamp.png"}, {"image": None}, {"image": 3}, {"file": "a.txt"}, {"files": ["a.txt"]}]
+    text = lines({"state": "a"} | row for row in files + names + own)
+    for flags, refused in (([], files + names), (["--state-column", "state"], files)):
+        found = parsed_lines(batch("in.jsonl", text, *flags, status=1).stdout)
+        assert all('write "images"' in row["error"] for row in found[: len(refused)])
+        assert all("answers" in row for row in found[len(refused) :])
+
+
+def test_files_are_images_as_in_a_request(decisor):
+    image = "data:image/png;base64," + base64_of(png_of(32, 32, [bytes(range(96))] * 32))
+    request = {"state": "a", "questions": {"q": NOUL}, "files": [image]}
+    (row,) = parsed_lines(decisor("batch", "-", "-m", MODELS3 / "d3-causal", stdin=lines([request])).stdout)
+    assert row["usage"] == ask(decisor, MODELS3 / "d3-causal", request)["usage"]
 
 
 def test_rows_with_their_own_questions_share_one_table(batch, tmp_path):
@@ -135,6 +195,14 @@ def test_a_pipe_is_answered_as_its_rows_arrive(environment, tmp_path):
         ("in.csv", "state\na\n", ["--id-column", "key"], ['no column "key"']),
         ("in.json", '[\n  {"state": "a"}\n]', [], ["one JSON document", "jq"]),
         ("in.xlsx", b"PK\3\4....", [], ["spreadsheet", "save it as CSV"]),
+        ("in.bz2", bz2.compress(b"state\na\n"), [], ["bzip2", "bzcat"]),
+        ("in.xz", lzma.compress(b"state\na\n"), [], ["xz", "xzcat"]),
+        ("in.feather", b"ARROW1\0\0\xff\xff\xff\xff", [], ["Arrow"]),
+        ("in.arrow", b"\xff\xff\xff\xff\x78\0\0\0", [], ["Arrow"]),
+        ("in.parquet.gz", gzip.compress(b"PAR1\x15\x04", mtime=0), [], ["Parquet"]),
+        ("in.jsonl", '{"state": "a", "id": 1}\n', ["--id-column", "key"], ['no member "key"']),
+        ("in.csv", "a,b\nx,y\n", ["--state-column", "a", "--state-column", "c"], ['no column "c"']),
+        ("in.csv", "id,state\n1,a\nstate,id\nb,2\n", ["--header-line", "1"], ["line 3", "another order"]),
         ("in.gz", b"\x1f\x8b\x08" + bytes(9), [], ["gzip"]),
         ("in.csv", "state\na\n", ["-o", "out.xlsx"], [".jsonl, .csv or .tsv"]),
     ],

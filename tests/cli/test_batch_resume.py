@@ -1,5 +1,6 @@
 """A batch that is stopped goes on to the bytes of one that was not."""
 
+import csv
 import fcntl
 import random
 import resource
@@ -8,7 +9,7 @@ import subprocess
 import time
 
 import pytest
-from data_sets import QUESTIONS, lines, numbered_rows, parsed_lines, questions_file, saved
+from data_sets import QUESTIONS, lines, numbered_rows, parsed_lines, parsed_table, questions_file, saved
 from helpers import ATTENTION, RECURRENT, assert_refused
 from support import PROGRAM, ROOT
 
@@ -78,6 +79,20 @@ def test_it_refuses_to_resume_after_a_change(decisor, job, stopped, tmp_path, ch
     assert stopped.read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--raw-input"],
+        ["--encoding", "windows-1250"],
+        ["--state-column", "state", "--state-column", "no"],
+        ["--id-column", "state"],
+        ["--quoting", "none"],
+    ],
+)
+def test_it_refuses_to_resume_with_another_reading(decisor, job, stopped, flags):
+    assert_refused(decisor(*job, "-o", stopped, *flags, status=2), "cannot resume", f"{flags[0]} changed")
+
+
 def test_a_pipe_resumes_only_with_the_same_rows(decisor, job, stopped):
     text, job[1] = job[1].read_text(), "-"
     for other in (text.replace("Parcel 2:", "Parcel 0:"), text[:200]):
@@ -98,19 +113,38 @@ def test_other_files_and_other_runs_are_safe(decisor, job, stopped):
     assert "resuming" not in decisor(*job, "-o", stopped, status=1).stderr
 
 
-def test_a_job_of_format_1_resumes(decisor, tmp_path):
-    folder = shutil.copytree(ROOT / "tests" / "stored" / "batch-1", tmp_path / "job")
-    before = (folder / "out.jsonl").read_text()
-    words = [
-        folder / "in.csv",
-        "--questions",
-        folder / "questions.json",
-        "--precision",
-        "f32",
-        "-o",
-        folder / "out.jsonl",
-    ]
-    decisor("batch", "-m", ATTENTION, *words)
-    after = (folder / "out.jsonl").read_text()
+@pytest.fixture
+def stored(tmp_path):
+    def copy(name, output):
+        folder = shutil.copytree(ROOT / "tests" / "stored" / name, tmp_path / "job")
+        words = ["batch", folder / "in.csv", "-m", ATTENTION, "--questions", folder / "questions.json"]
+        return [*words, "--precision", "f32", "-o", folder / output], folder / output
+
+    return copy
+
+
+def test_a_job_of_format_1_resumes(decisor, stored):
+    words, output = stored("batch-1", "out.jsonl")
+    before = output.read_text()
+    for flags in (["--encoding", "windows-1252"], ["--quoting", "none"]):
+        assert_refused(decisor(*words, *flags, status=2), f"{flags[0]} changed")
+    decisor(*words)
+    after = output.read_text()
     assert after.startswith(before) and before.count("\n") > 0
     assert [row["id"] for row in parsed_lines(after)] == list(range(1, 41))
+
+
+@pytest.mark.parametrize("name, delimiter, escape", [("batch-1-csv", ",", ""), ("batch-2", ";", "'")])
+def test_a_stored_table_ends_as_it_began(decisor, stored, name, delimiter, escape):
+    words, output = stored(name, "out.csv")
+    before = output.read_bytes()
+    assert_refused(decisor(*words, status=2), "--encoding windows-1252")
+    assert_refused(decisor(*words, "--encoding", "windows-1250", status=2), "--encoding changed")
+    words += ["--encoding", "windows-1252"]
+    assert "resumes" in decisor(*words, preexec_fn=limited_to(3000), status=1).stderr
+    decisor(*words)
+    assert output.read_bytes().startswith(before) and 1 < before.count(b"\n") < 30
+    rows = parsed_table(output, delimiter)
+    wanted = csv.DictReader(words[1].read_bytes().decode("cp1252").splitlines(), delimiter=";")
+    assert [(row["state"], row["note"]) for row in rows] == [(row["state"], escape + row["note"]) for row in wanted]
+    assert all(row["upset"] in ("true", "false") and row["error"] == "" for row in rows)

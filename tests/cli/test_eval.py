@@ -1,12 +1,18 @@
 """decisor eval, but for the metrics' values, which tests/conformance holds to scikit-learn's."""
 
 import json
+import math
+import random
 import re
+import subprocess
+import unicodedata
+from pathlib import Path
 
 import pytest
-from data_sets import QUESTIONS, lines, questions_file, saved, table, ticket_objects
-from helpers import ATTENTION, RECURRENT, assert_refused
-from support import REQUESTS, expected_probabilities
+from data_sets import HEADER, QUESTIONS, TICKETS, lines, parsed_table, questions_file, saved, table, ticket_objects
+from helpers import ATTENTION, RECURRENT, ask, assert_refused
+from media_files import base64_of, png_of
+from support import MODELS3, PROGRAM, REQUESTS, expected_probabilities
 
 STARS = {"stars": {"type": "score", "instructions": "How many?", "criteria": ["1", "2", "3"]}}
 
@@ -57,6 +63,7 @@ def test_against_gives_the_references_differences(evaluate, decisor, tmp_path):
         ("state,upset\na,maybe\n", QUESTIONS, ["line 2", '"maybe" is neither']),
         ("state,urgency\na,3\n", QUESTIONS, ["count from 0"]),
         ("state,stars\na,1\nb,2\n", STARS, ["could be levels counted from 0 or the levels' text"]),
+        ('{"state": "a", "label": 1}\n{"state": "b", "label": 2}\n', STARS, ["could be", "--level-labels"]),
         ("state,stars\na,0\nb,3\n", STARS, ["mix levels counted from 0 with"]),
         ("state,q\na,OK\n", {"q": {"type": "choice", "criteria": {"ok": None, "Ok": None}}}, ["fits 2 options"]),
         ("state,other\na,b\n", QUESTIONS, ["holds no labels"]),
@@ -73,6 +80,115 @@ def test_the_whole_file_settles_what_a_number_means(evaluate):
     for first in (0, 1):
         cells = table([["state", "label"], *([state, level] for level, state in enumerate("abc", first))])
         assert evaluate(cells, questions=STARS)["score"]["log_loss"] == wanted
+
+
+@pytest.mark.parametrize(
+    "labels, flags", [([2, 3], []), ([1, 2], ["--level-labels", "index"]), ([2, 3], ["--level-labels", "text"])]
+)
+def test_numbers_in_json_may_name_levels_too(evaluate, decisor, labels, flags):
+    shares = [ask(decisor, ATTENTION, {"state": state, "questions": STARS})["answers"]["stars"] for state in "ab"]
+    wanted = -(math.log(shares[0]["probabilities"]["1"]) + math.log(shares[1]["probabilities"]["2"])) / 2
+    rows = lines({"state": state, "label": label} for state, label in zip("ab", labels, strict=True))
+    assert evaluate(rows, *flags, questions=STARS)["score"]["log_loss"] == pytest.approx(wanted)
+
+
+def figures(found):
+    return [found["overall"][key] for key in ("questions", "accuracy", "log_loss")]
+
+
+@pytest.mark.parametrize("own", ["team", "Team", "label", "gold", None])
+def test_the_answers_of_batch_are_never_labels(evaluate, decisor, tmp_path, own):
+    team = {"team": QUESTIONS["team"]}
+    wanted = figures(evaluate(lines(ticket_objects()), questions=team))
+    text = table([["state", own or "other"], *(ticket[1:3] for ticket in TICKETS)])
+    for output in (tmp_path / "once.csv", tmp_path / "twice.csv"):
+        decisor("batch", "-", "-m", ATTENTION, "--questions", questions_file(tmp_path, team), "-o", output, stdin=text)
+        text = output.read_text()
+    rows = parsed_table(tmp_path / "once.csv")
+    kept = [name for name in reversed(rows[0]) if name not in ("error", "team.returns")]
+    for content in (text, table([kept, *([row[name] for name in kept] for row in rows)])):
+        if own in ("gold", None):
+            assert_refused(evaluate(content, questions=team, status=2), '"team" has the answers', "--label-column")
+            assert_refused(evaluate(content, "--label-column", "team", questions=team, status=2), "not labels")
+        if own:
+            assert figures(evaluate(content, *(["--label-column", own] * (own == "gold")), questions=team)) == wanted
+
+
+def test_labels_may_be_named_or_inside_their_questions(evaluate):
+    wanted = figures(evaluate(lines(ticket_objects())))
+    cells = table([["id", "state", "a=b", "angry", "urgency"], *TICKETS])
+    assert figures(evaluate(cells, "--label-column", "team=a=b", "--label-column", "upset=Angry")) == wanted
+    gold = lines({"state": row["state"], "gold": row["labels"], "labels": {"team": "x"}} for row in ticket_objects())
+    assert figures(evaluate(gold, "--label-column", "gold")) == wanted
+    inside = [
+        {
+            "state": row["state"],
+            "questions": {id: QUESTIONS[id] | {"label": label} for id, label in row["labels"].items()},
+        }
+        for row in ticket_objects()
+    ]
+    assert figures(evaluate(lines(inside), questions=None)) == wanted
+    cells = table([HEADER, *TICKETS])
+    for flags, cause in (
+        (["--label-column", "team"], "several questions"),
+        (["--label-column", "team=absent"], "no such question or column"),
+        (["--label-column", "taem=team"], "no such question or column"),
+        (["--label-column", "team=team", "--label-column", "team=id"], "both"),
+    ):
+        assert_refused(evaluate(cells, *flags, status=2), cause)
+
+
+def test_marks_for_a_missing_value_are_counted_unless_they_are_options(evaluate, decisor, tmp_path):
+    marks = ["NA", "NaN", "#N/A", "NULL", "n/a", "nan"]
+    cells = table([["state", "q"], *(["x", label] for label in ["EU", "", *marks])])
+    for options, scored in ((["EU"], 1), (["EU", "NA"], 2)):
+        found = evaluate(cells, questions={"q": {"type": "choice", "criteria": dict.fromkeys(options)}})
+        assert (found["overall"]["questions"], found["unlabelled"]) == (scored, 8 - scored)
+    words = [tmp_path / "rows", "-m", ATTENTION, "--questions", tmp_path / "questions.json"]
+    assert "5 labels are NA" in decisor("eval", *words).stderr
+
+
+@pytest.mark.parametrize("ours, theirs", [("NFC", "NFD"), ("NFD", "NFC")])
+def test_labels_match_in_any_normal_form(evaluate, ours, theirs):
+    keys = [unicodedata.normalize(ours, key) for key in ("Éloge", "éloge", "환불", "żółć", "hayır")]
+    name = unicodedata.normalize(ours, "thème")
+    questions = {name: {"type": "choice", "criteria": dict.fromkeys(keys)}}
+    typed = table([["state", name], *(["x", key] for key in [*keys[:3], keys[3].upper(), keys[4].upper()])])
+    wanted = evaluate(table([["state", name], *(["x", key] for key in keys)]), questions=questions)
+    assert figures(evaluate(unicodedata.normalize(theirs, typed), questions=questions)) == figures(wanted)
+
+
+@pytest.mark.skipif(not Path("/proc/self").exists(), reason="there is no /proc")
+def test_memory_does_not_grow_with_the_images(environment, tmp_path):
+    """Random pixels do not pack, so 200 rows hold 52 MB."""
+    image = base64_of(png_of(256, 256, [random.randbytes(768) for _ in range(256)]))
+    row = lines([{"state": "x", "images": [image], "label": True}]).encode()
+    command = [
+        PROGRAM,
+        "eval",
+        "-",
+        "-m",
+        MODELS3 / "d3-causal",
+        "--max-pixels",
+        "1024",
+        "--precision",
+        "f32",
+        "--json",
+    ]
+    command += ["--questions", questions_file(tmp_path, {"q": QUESTIONS["upset"]})]
+    env = environment | {"TMPDIR": str(tmp_path), "ASAN_OPTIONS": "quarantine_size_mb=0"}
+    losses = []
+    for count in (1, 200):
+        with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            for _ in range(count):
+                process.stdin.write(row)
+            process.stdin.flush()
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            process.stdin.close()
+            losses.append(json.load(process.stdout)["noul"]["log_loss"])
+    assert losses[1] == pytest.approx(losses[0])
+    assert int(re.search(r"RssAnon:\s*(\d+) kB", status)[1]) * 1024 < 200 * len(row) / 2
+    assert [path.name for path in tmp_path.iterdir()] == ["questions.json"]
 
 
 def test_the_report_stands_alone_and_shows_text_as_text(evaluate, decisor, tmp_path):

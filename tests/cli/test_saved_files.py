@@ -31,8 +31,13 @@ FORMS = {
     "joined gzip": gzip.compress(CLEAN[:40].encode()) + gzip.compress(CLEAN[40:].encode()),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "Excel's Unicode text": table([HEADER, *TICKETS], "\t", lineterminator="\r\n").encode("utf-16"),
-    "UTF-16 with no mark": CLEAN.encode("utf-16-be"),
-    "Windows-1252": CLEAN.encode("cp1252"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "JSON Lines with comments": "# tickets\n\n" + OBJECTS.replace("\n", "\n  # checked\n"),
+    "JSON Lines from Python": lines(row | {"weight": float("nan"), "note": '"NaN'} for row in ticket_objects()),
+    "comment above a table": "# tickets, by state of repair\n" + CLEAN,
+    "title that names the state": "Sort by,State\nExported,2031-04-01\n\n" + CLEAN,
+    "padded title that names it": "Sort by,State,,,\n" + CLEAN,
+    "title that is its name": "State\n" + table([HEADER, *TICKETS], ";"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no last line break": CLEAN.rstrip(),
@@ -85,16 +90,6 @@ def test_plain_tsv_and_single_columns_need_no_quoting(decisor, tmp_path):
         == wanted
     )
     assert decisor("batch", "-", *words, stdin=f"state\n{table([states[:1]])}{states[1]}\n").stdout == wanted
-
-
-def test_an_encoding_that_cannot_be_told_is_not_guessed(decisor, tmp_path):
-    words = ["-m", ATTENTION, "--questions", questions_file(tmp_path)]
-    for content, cause in (
-        ("state\ncafé\n".encode() + "thé\nok\n".encode("cp1252"), "line 3: not UTF-8 text, though earlier lines are"),
-        ("state\nok\nпривет\nok\n".encode("cp1251"), "line 3: neither UTF-8 nor Western text"),
-    ):
-        rows = parsed_lines(decisor("batch", saved(tmp_path, "in.csv", content), *words, status=1).stdout)
-        assert [row.get("error", "")[: len(cause)] for row in rows] == ["", cause, ""]
 
 
 def test_damaged_files_are_answered_or_refused_and_never_end_the_program(decisor, tmp_path):
