@@ -3,7 +3,6 @@
 #include "base/decimal.h"
 #include "base/system.h"
 #include "inquiry.h"
-#include "media/media.h"
 #include "protocol/answer.h"
 #include "terminal.h"
 
@@ -72,18 +71,6 @@ static bool response_draw(Request *request, const char *text, const OpenModel *o
     return true;
 }
 
-static void turned_photos_note(const Inquiry *inquiry)
-{
-    for (size_t i = 0; i < inquiry->request.image_count; i++) {
-        const Attachment *image = &inquiry->request.attachments[i];
-        int orientation = image_orientation(image->bytes);
-        if (orientation != 1)
-            terminal_note("warning: %s is stored turned or mirrored (EXIF orientation %d), and the model saw it so; "
-                          "--upright turns it first",
-                          inquiry_source(inquiry, image), orientation);
-    }
-}
-
 static bool ask_run(const Arguments *arguments, Error *error)
 {
     Inquiry inquiry = {0};
@@ -93,8 +80,6 @@ static bool ask_run(const Arguments *arguments, Error *error)
     double start = system_seconds();
     ok = ok &&
          (decisor_ask(opened.model, &inquiry.call, &response, error) == DECISOR_OK || inquiry_fail(&inquiry, error));
-    if (ok && !argument_last(arguments, OPTION_UPRIGHT))
-        turned_photos_note(&inquiry);
     if (ok && isatty(STDOUT_FILENO) && !argument_last(arguments, OPTION_JSON))
         ok = response_draw(&inquiry.request, response, &opened, system_seconds() - start, error);
     else if (ok)
@@ -113,7 +98,7 @@ const Command ask_command = {
                 "  decisor ask --state @ticket.txt \\\n"
                 "      --choice 'team=Who handles this?' --option 'returns=Damaged goods' --option billing \\\n"
                 "      --score 'urgency=How urgent is it?' --level Routine --level Soon --level Today\n"
-                "  decisor ask -m d3-edge --image photo.jpg --upright --noul 'damaged=Is the box damaged?'\n"
+                "  decisor ask -m d3-edge --image photo.jpg --noul 'damaged=Is the box damaged?'\n"
                 "  decisor ask --request request.json | jq .answers\n",
     .options = REQUEST_OPTIONS | MODEL_OPTIONS | OPTION_BIT(OPTION_JSON),
     .run = ask_run};

@@ -7,7 +7,7 @@
 #include "terminal.h"
 
 enum {
-    MAX_LINE_BYTES = 48 << 20,
+    MAX_LINE_BYTES = 96 << 20,
     PARSE_ERROR = -32700,
     INVALID_REQUEST = -32600,
     METHOD_NOT_FOUND = -32601,
@@ -164,7 +164,7 @@ static void batch_answer(Session *session, const Json *batch)
 
 static bool line_answer(Session *session, const Buffer *line, Error *error)
 {
-    Error fault = {DECISOR_ERROR_REQUEST, "the message is over 48 MiB, or too large for memory"};
+    Error fault = {DECISOR_ERROR_REQUEST, "the message is over 96 MiB, or too large for memory"};
     Text text = text_without_byte_order_mark(buffer_text(line));
     const Json *message = line->failed ? NULL : json_parse(&session->arena, text, DECISOR_ERROR_REQUEST, &fault);
     if (json_is(message, JSON_ARRAY) && message->count > 0)

@@ -36,9 +36,13 @@ set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS decisor-ggml)
 
 # dpkg-shlibdeps cannot see the libraries that are loaded late.
 if(DECISOR_HUB)
-  set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS "libcurl4, ca-certificates")
+  list(APPEND late_libraries libcurl4 ca-certificates)
 endif()
 if(DECISOR_MEDIA)
+  list(APPEND late_libraries libheif1)
+  if(TIFF_VERSION_STRING VERSION_GREATER_EQUAL 4.5)
+    list(APPEND late_libraries libtiff6)
+  endif()
   foreach(library IN ITEMS avformat avcodec avutil swscale)
     file(GLOB headers "${FFMPEG_INCLUDE_DIR}/lib${library}/version*.h")
     foreach(header IN LISTS headers)
@@ -50,6 +54,7 @@ if(DECISOR_MEDIA)
   endforeach()
   list(JOIN video_libraries ", " CPACK_DEBIAN_MAIN_PACKAGE_RECOMMENDS)
 endif()
+list(JOIN late_libraries ", " CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS)
 
 # ggml seldom comes from a package, so the module only remembers where it was.
 set(CPACK_DEBIAN_GGML_PACKAGE_NAME decisor-ggml)

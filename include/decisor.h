@@ -81,8 +81,11 @@ typedef struct decisor_options {
 
 enum { DECISOR_IMAGE = 0, DECISOR_VIDEO = 1 };
 
-/* The bytes of an image or video file. With a `width` and a `height`, they are pixels instead: 8-bit RGB, row after row
- * from the top with no padding, and for a video one frame after another. */
+/* A pixel is 3 bytes; or 4, with alpha that is not premultiplied; or one uint16_t. */
+enum { DECISOR_RGB = 0, DECISOR_RGBA = 1, DECISOR_GREY16 = 2 };
+
+/* The bytes of an image or video file. With a `width` and a `height`, they are pixels instead: row after row from the
+ * top with no padding, and for a video one frame after another. */
 typedef struct decisor_media {
     size_t size; /* sizeof(decisor_media), so that later releases can add fields */
     const void *data;
@@ -90,6 +93,8 @@ typedef struct decisor_media {
     uint64_t kind; /* DECISOR_IMAGE or DECISOR_VIDEO */
     uint32_t width, height;
     double frames_per_second; /* of a video given as pixels */
+    uint32_t pixel_format;    /* DECISOR_RGB (default), DECISOR_RGBA or DECISOR_GREY16 */
+    uint32_t orientation;     /* the EXIF orientation, 1 to 8, of pixels that are not upright; default 1 */
 } decisor_media;
 
 typedef struct decisor_request {

@@ -27,7 +27,7 @@ module() {
 brew_install() {
     for job in "$@"; do
         case $job in
-        build) formulas="cmake openssl@3 libmicrohttpd zstd libpng jpeg-turbo webp ffmpeg libcsv" ;;
+        build) formulas="cmake openssl@3 libmicrohttpd zstd libpng jpeg-turbo webp giflib libheif libtiff ffmpeg libcsv" ;;
         test) formulas="cmocka pytest pkgconf" ;;
         *) echo "need.sh: $job needs Linux" >&2 && exit 1 ;;
         esac
@@ -63,6 +63,9 @@ for job in "$@"; do
         header png.h libpng-dev
         header jpeglib.h libjpeg-dev
         header webp/demux.h libwebp-dev
+        header gif_lib.h libgif-dev
+        header libheif/heif.h libheif-dev
+        header tiffio.h libtiff-dev
         header libavcodec/avcodec.h libavcodec-dev
         header libavformat/avformat.h libavformat-dev
         header libswscale/swscale.h libswscale-dev
@@ -118,7 +121,7 @@ for job in "$@"; do
         ;;
     package-arm64)
         for library in libssl libmicrohttpd libzstd libcsv zlib1g libpng libjpeg libwebp libcurl4-openssl \
-            libavcodec libavformat libswscale; do
+            libgif libheif libtiff libavcodec libavformat libswscale; do
             dpkg --status "$library-dev:arm64" >/dev/null 2>&1 || missing="$missing $library-dev:arm64"
         done
         ;;

@@ -206,7 +206,7 @@ static void heap_configure(void)
 static bool serve_run(const Arguments *arguments, Error *error)
 {
     uint64_t port = 8899;
-    uint64_t max_body_mb = 48;
+    uint64_t max_body_mb = 96;
     decisor_options options;
     if (!argument_number(arguments, OPTION_PORT, 0, UINT16_MAX, &port, error) ||
         !argument_number(arguments, OPTION_MAX_BODY_MB, 1, 1024, &max_body_mb, error) ||

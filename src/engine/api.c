@@ -82,12 +82,19 @@ static bool media_attach(const decisor_request *given, Request *request, Error *
             return false;
         if (media.kind != DECISOR_IMAGE && media.kind != DECISOR_VIDEO)
             return fail(error, DECISOR_ERROR_ARGUMENT, "media->kind must be DECISOR_IMAGE or DECISOR_VIDEO");
+        if (media.pixel_format > DECISOR_GREY16)
+            return fail(error, DECISOR_ERROR_ARGUMENT,
+                        "media->pixel_format must be DECISOR_RGB, DECISOR_RGBA or DECISOR_GREY16");
+        if (media.orientation > 8)
+            return fail(error, DECISOR_ERROR_ARGUMENT, "media->orientation must be from 1 to 8, or 0");
         if (!request_attach(request, media.kind == DECISOR_VIDEO, (Text){media.data, media.bytes}, error))
             return false;
         Attachment *attachment = request_last_attached(request, media.kind == DECISOR_VIDEO);
         attachment->width = media.width;
         attachment->height = media.height;
         attachment->frames_per_second = media.frames_per_second;
+        attachment->pixel_format = media.pixel_format;
+        attachment->orientation = media.orientation;
         next += media.size;
     }
     return true;

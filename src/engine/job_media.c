@@ -37,7 +37,8 @@ static bool attachment_decode(JobMedia *known, const Model *model, Request *requ
                               Arena *arena, Media *media, Error *error)
 {
     bool is_video = attachment->is_video;
-    PixelLayout layout = {attachment->width, attachment->height, attachment->frames_per_second};
+    PixelLayout layout = {attachment->width, attachment->height, attachment->frames_per_second,
+                          attachment->pixel_format, attachment->orientation};
     bool is_file = layout.width == 0 && layout.height == 0;
     for (const DecodedFile *decoded = known->files; is_file && decoded; decoded = decoded->next) {
         *media = decoded->media;

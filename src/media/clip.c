@@ -1,5 +1,5 @@
 /* FFmpeg is given one demuxer, our bytes and no way to open anything else. It decodes on the caller's thread, so that
- * a damaged stream gives the same pixels on every run. */
+ * damage is found in the same way on every run. */
 #include "media/clip.h"
 
 #ifdef DECISOR_WITH_MEDIA
@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "media/ffmpeg.h"
+#include "media/hevc.h"
 #include "media/video.h"
 
 enum {
@@ -25,6 +26,7 @@ static const double max_decoded_pixels = 60.0 * MAX_VIDEO_SECONDS * MAX_VIDEO_SO
 struct Clip {
     Ffmpeg ffmpeg;
     MediaFault fault;
+    Container container;
     Text bytes;
     size_t position;
     AVIOContext *input;
@@ -36,6 +38,8 @@ struct Clip {
     double frames_per_second;
     double decoded_pixels;
     bool drained; /* the decoder has been told that no more packets come */
+    bool has_key, has_damage;
+    int64_t first_key_time, packet_time, damage_time; /* presentation times; `packet_time` is the latest packet's */
 };
 
 static int on_read(void *context, uint8_t *bytes, int capacity)
@@ -217,17 +221,17 @@ static bool decoder_open(Clip *clip)
 
 Clip *clip_open(Text bytes, ClipTiming *timing, MediaFault fault)
 {
-    const char *demuxer = container_identify(bytes, fault);
+    Container container;
     Ffmpeg ffmpeg;
-    if (!demuxer || !ffmpeg_load(&ffmpeg, fault))
+    if (!container_identify(&container, bytes, fault) || !ffmpeg_load(&ffmpeg, fault))
         return NULL;
     Clip *clip = malloc(sizeof *clip);
     if (!clip) {
         (void)fail_memory(fault.error);
         return NULL;
     }
-    *clip = (Clip){.ffmpeg = ffmpeg, .fault = fault, .bytes = bytes};
-    if (demuxer_open(clip, demuxer) && stream_choose(clip) && timing_read(clip, timing) && decoder_open(clip))
+    *clip = (Clip){.ffmpeg = ffmpeg, .fault = fault, .container = container, .bytes = bytes};
+    if (demuxer_open(clip, container.demuxer) && stream_choose(clip) && timing_read(clip, timing) && decoder_open(clip))
         return clip;
     clip_close(clip);
     return NULL;
@@ -262,7 +266,37 @@ static bool decoder_charge(Clip *clip, int status)
     return work_check(clip, clip->decoded_pixels);
 }
 
-/* Gives the decoder the stream's next packet, or the news that there is none. A packet that it rejects is skipped. */
+static bool fail_frames(const Clip *clip)
+{
+    return fail_media(clip->fault, "video_malformed",
+                      "the video is damaged: some of its frames cannot be decoded; copy it again, or re-encode it");
+}
+
+/* Decoders patch or skip a damaged frame. That is right only for frames ahead of the first key frame, in a clip cut
+ * from a longer one, and for the last frame of a recording that was broken off; which is last shows at the end. */
+static bool damage_note(Clip *clip, int64_t time)
+{
+    if (!clip->has_key || (time != AV_NOPTS_VALUE && time < clip->first_key_time))
+        return true;
+    if (!clip->container.is_open_ended || (clip->has_damage && time != clip->damage_time))
+        return fail_frames(clip);
+    clip->has_damage = true;
+    clip->damage_time = time;
+    return true;
+}
+
+/* What decoders pass over in silence. No AV1 unit starts with a zero. In MP4 and Matroska, HEVC's configuration starts
+ * with its version, 1, and gives the width of the units' lengths. */
+static bool packet_is_damaged(const Clip *clip)
+{
+    const AVCodecParameters *codec = clip->stream->codecpar;
+    Text units = {(const char *)clip->packet->data, (size_t)clip->packet->size};
+    bool has_lengths = codec->codec_id == AV_CODEC_ID_HEVC && codec->extradata_size > 21 && codec->extradata[0] == 1;
+    return clip->packet->flags & AV_PKT_FLAG_CORRUPT || (codec->codec_id == AV_CODEC_ID_AV1 && units.data[0] == 0) ||
+           (has_lengths && hevc_is_zeroed(units, (codec->extradata[21] & 3U) + 1));
+}
+
+/* Gives the decoder the stream's next packet, or the news that there is none. */
 static bool decoder_feed(Clip *clip)
 {
     const Ffmpeg *ffmpeg = &clip->ffmpeg;
@@ -270,12 +304,20 @@ static bool decoder_feed(Clip *clip)
     do {
         ffmpeg->av_packet_unref(clip->packet);
         status = ffmpeg->av_read_frame(clip->demuxer, clip->packet);
-    } while (status >= 0 && clip->packet->stream_index != clip->stream->index);
-    if (status == AVERROR(ENOMEM))
+    } while (status >= 0 && (clip->packet->stream_index != clip->stream->index || clip->packet->size == 0));
+    if (status == AVERROR(ENOMEM) || (status < 0 && status != AVERROR_EOF && !clip->container.is_open_ended))
         return fail_damaged(clip);
     clip->drained = status < 0;
     status = ffmpeg->avcodec_send_packet(clip->decoder, clip->drained ? NULL : clip->packet);
-    return clip->drained || decoder_charge(clip, status);
+    if (clip->drained)
+        return true;
+    clip->packet_time = clip->packet->pts;
+    if (!clip->has_key && (clip->packet->flags & AV_PKT_FLAG_KEY || !clip->container.is_open_ended)) {
+        clip->has_key = true;
+        clip->first_key_time = clip->packet_time;
+    }
+    return decoder_charge(clip, status) &&
+           ((status >= 0 && !packet_is_damaged(clip)) || damage_note(clip, clip->packet_time));
 }
 
 bool clip_advance(Clip *clip, bool *found)
@@ -285,9 +327,12 @@ bool clip_advance(Clip *clip, bool *found)
         if (status == AVERROR(ENOMEM))
             return fail_memory(clip->fault.error);
         *found = status >= 0;
-        if (*found || status == AVERROR_EOF || clip->drained)
-            return true;
-        if (!(status == AVERROR(EAGAIN) ? decoder_feed(clip) : decoder_charge(clip, status)))
+        if (*found)
+            return !clip->frame->decode_error_flags || damage_note(clip, clip->frame->pts);
+        if (status == AVERROR_EOF || clip->drained)
+            return !clip->has_damage || clip->damage_time == clip->packet_time || fail_frames(clip);
+        if (!(status == AVERROR(EAGAIN) ? decoder_feed(clip)
+                                        : decoder_charge(clip, status) && damage_note(clip, clip->packet_time)))
             return false;
     }
 }
@@ -305,10 +350,15 @@ static const int32_t *display_matrix(const Clip *clip)
 #endif
 }
 
-/* The rotation tag as an EXIF orientation. Like OpenCV, we follow quarter turns only. */
-static int clip_orientation(const Clip *clip)
+/* The rotation tag as an EXIF orientation. Like OpenCV, we follow quarter turns only. It takes a mirroring, such
+ * as a front camera's, for a turn. */
+static int clip_orientation(const Clip *clip, bool raw)
 {
     const int32_t *matrix = display_matrix(clip);
+    if (matrix && !raw && matrix[1] == 0 && matrix[3] == 0)
+        return turn_orientation((Turn){false, matrix[0] < 0, matrix[4] < 0});
+    if (matrix && !raw && matrix[0] == 0 && matrix[4] == 0)
+        return turn_orientation((Turn){true, matrix[3] < 0, matrix[1] < 0});
     double anticlockwise = matrix ? round(clip->ffmpeg.av_display_rotation_get(matrix)) : 0;
     if (fabs(anticlockwise) == 180)
         return 3;
@@ -353,13 +403,14 @@ static struct SwsContext *scaler_open(const Ffmpeg *ffmpeg, const AVFrame *frame
 }
 
 /* The scaler's vector code writes past the end of a row, so it gets a frame of FFmpeg's own, which is padded. */
-static bool frame_convert(Clip *clip)
+static bool frame_convert(Clip *clip, bool has_alpha)
 {
     const Ffmpeg *ffmpeg = &clip->ffmpeg;
     const AVFrame *frame = clip->frame;
     AVFrame *converted = clip->converted;
     ffmpeg->av_frame_unref(converted);
-    converted->format = AV_PIX_FMT_BGR24; /* as OpenCV asks: some sources take another path to RGB24 */
+    /* BGR is what OpenCV asks for: some sources take another path to RGB24. */
+    converted->format = has_alpha ? AV_PIX_FMT_RGBA : AV_PIX_FMT_BGR24;
     converted->width = frame->width;
     converted->height = frame->height;
     if (!status_check(clip, ffmpeg->av_frame_get_buffer(converted, 0)))
@@ -377,22 +428,31 @@ static bool frame_convert(Clip *clip)
     return status_check(clip, status);
 }
 
-bool clip_picture(Clip *clip, Picture *picture)
+static void channels_swap(const AVFrame *frame)
 {
-    Size size = {(size_t)clip->frame->width, (size_t)clip->frame->height};
-    if (!size_check(size, true, clip->fault) || !frame_convert(clip) ||
-        !picture_allocate(picture, size, clip->fault.error))
-        return false;
-    uint8_t *output = picture->pixels;
-    for (size_t y = 0; y < size.height; y++) {
-        const uint8_t *input = clip->converted->data[0] + y * (size_t)clip->converted->linesize[0];
-        for (size_t x = 0; x < size.width; x++, input += 3) {
-            *output++ = input[2];
-            *output++ = input[1];
-            *output++ = input[0];
+    for (int y = 0; y < frame->height; y++) {
+        uint8_t *pixel = frame->data[0] + (size_t)y * (size_t)frame->linesize[0];
+        for (int x = 0; x < frame->width; x++, pixel += 3) {
+            uint8_t blue = pixel[0];
+            pixel[0] = pixel[2];
+            pixel[2] = blue;
         }
     }
-    return picture_turn(picture, clip_orientation(clip), clip->fault.error);
+}
+
+bool clip_paint(Clip *clip, Canvas *canvas)
+{
+    Size size = {(size_t)clip->frame->width, (size_t)clip->frame->height};
+    const AVPixFmtDescriptor *format = clip->ffmpeg.av_pix_fmt_desc_get(clip->frame->format);
+    bool has_alpha = !canvas->raw && format && format->flags & AV_PIX_FMT_FLAG_ALPHA;
+    if (!size_check(size, true, clip->fault) || !frame_convert(clip, has_alpha))
+        return false;
+    const AVFrame *converted = clip->converted;
+    if (!has_alpha)
+        channels_swap(converted);
+    return canvas_fill(canvas, size, converted->data[0], (size_t)converted->linesize[0],
+                       has_alpha ? DECISOR_RGBA : DECISOR_RGB, clip->fault) &&
+           picture_turn(&canvas->picture, clip_orientation(clip, canvas->raw), clip->fault.error);
 }
 
 #endif

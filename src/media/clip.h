@@ -2,7 +2,7 @@
 #ifndef DECISOR_MEDIA_CLIP_H
 #define DECISOR_MEDIA_CLIP_H
 
-#include "media/picture.h"
+#include "media/canvas.h"
 
 typedef struct Clip Clip;
 
@@ -18,10 +18,10 @@ void clip_close(Clip *clip);
 /* Refuses a clip of this many frames if it is too long. */
 bool clip_check_length(const Clip *clip, double frame_count);
 
-/* Decodes the next frame. `*found` is false after the last one that can be decoded. */
+/* Decodes the next frame. `*found` is false after the last one. Damage is refused, at the latest then. */
 bool clip_advance(Clip *clip, bool *found);
 
-/* The current frame, turned as the container says. The caller frees `picture`, after a failure too. */
-bool clip_picture(Clip *clip, Picture *picture);
+/* Paints the current frame on a fresh `canvas`, and turns it as the container says. */
+bool clip_paint(Clip *clip, Canvas *canvas);
 
 #endif

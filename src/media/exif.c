@@ -61,7 +61,7 @@ static int exif_orientation(Text exif)
 int image_orientation(Text bytes)
 {
     ImageFormat format = image_format(bytes);
-    if (format == IMAGE_UNKNOWN)
+    if (format != IMAGE_JPEG && format != IMAGE_PNG && format != IMAGE_WEBP)
         return 1;
     return exif_orientation(format == IMAGE_JPEG ? exif_in_jpeg(bytes) : exif_in_chunks(bytes, format == IMAGE_PNG));
 }

@@ -2,15 +2,7 @@
 
 #ifdef DECISOR_WITH_MEDIA
 
-#include <dlfcn.h>
-
 /* Only the major version of our headers will do: we read the fields of FFmpeg's structures. */
-#ifdef __APPLE__
-#define LIBRARY_NAME(name, major) "lib" name "." AV_STRINGIFY(major) ".dylib"
-#else
-#define LIBRARY_NAME(name, major) "lib" name ".so." AV_STRINGIFY(major)
-#endif
-
 static bool library_load(void **library, const char *name, MediaFault fault)
 {
     *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
@@ -22,9 +14,8 @@ static bool library_load(void **library, const char *name, MediaFault fault)
 
 static bool symbol_load(void *library, const char *name, void *function, MediaFault fault)
 {
-    void *address = dlsym(library, name);
-    memcpy(function, (const void *)&address, sizeof address);
-    return address || fail_media(fault, "video_unsupported", "FFmpeg lacks %s; videos need version 4.4 or later", name);
+    return late_symbol_load(library, name, function) ||
+           fail_media(fault, "video_unsupported", "FFmpeg lacks %s; videos need version 4.4 or later", name);
 }
 
 #define LOAD(name) symbol_load(library, #name, (void *)&ffmpeg->name, fault)

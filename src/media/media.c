@@ -5,14 +5,16 @@
 #include "media/image.h"
 #include "media/video.h"
 
-bool image_keep(Media *media, Picture picture, size_t max_pixels, Arena *arena, Error *error)
+bool image_keep(Media *media, Canvas *canvas, int orientation, size_t max_pixels, Arena *arena, Error *error)
 {
-    Size size = size_for_image(picture.size, max_pixels);
+    Size source = canvas->source;
+    Size size = size_for_image(orientation >= 5 ? (Size){source.height, source.width} : source, max_pixels);
     MediaUnit *unit = arena_array(arena, MediaUnit, 1);
     uint8_t *pixels = arena_allocate(arena, size_area(size), 3);
     if (!unit || !pixels)
         return fail_memory(error);
-    if (!picture_resize(picture, (Picture){size, pixels}, error))
+    if (!picture_turn(&canvas->picture, orientation, error) ||
+        !picture_resize(canvas->picture, (Picture){size, pixels}, error))
         return false;
     *unit = (MediaUnit){.width = size.width, .height = size.height, .frames = {pixels, pixels}};
     media_unit_seal(unit);
@@ -26,12 +28,13 @@ bool media_read(Media *media, bool is_video, Text bytes, MediaOptions options, A
     MediaFault fault = {reason, error};
     *media = (Media){.is_video = is_video};
     if (is_video)
-        return video_read(media, bytes, options.max_pixels, arena, fault);
-    Picture picture = {0};
-    bool done = image_decode(&picture, bytes, fault) &&
-                picture_turn(&picture, options.upright ? image_orientation(bytes) : 1, error) &&
-                image_keep(media, picture, options.max_pixels, arena, error);
-    picture_free(&picture);
+        return video_read(media, bytes, options, arena, fault);
+    Canvas canvas = {.raw = options.raw};
+    int tag = options.raw && !options.upright ? 1 : image_orientation(bytes);
+    bool done =
+        image_decode(&canvas, bytes, fault) &&
+        image_keep(media, &canvas, canvas.orientation ? canvas.orientation : tag, options.max_pixels, arena, error);
+    canvas_free(&canvas);
     return done;
 }
 

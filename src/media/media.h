@@ -1,4 +1,5 @@
-/* Image and video bytes to the pixels that the vision tower sees, exactly as the authors' runtime prepares them. */
+/* Image and video bytes to the pixels that the vision tower sees, as the authors' runtime prepares them, but for what
+ * that runtime misreads: transparency, 16-bit grey and rotation. */
 #ifndef DECISOR_MEDIA_MEDIA_H
 #define DECISOR_MEDIA_MEDIA_H
 
@@ -7,8 +8,12 @@
 
 enum {
     TOKEN_SIDE = 32, /* pixels on a side of the square that becomes one token */
-    MAX_IMAGE_BYTES = 16 << 20,
-    MAX_IMAGE_SOURCE_PIXELS = 16000000,
+    MAX_IMAGE_BYTES = 64 << 20,
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION /* where a few bytes that claim the largest size would time out */
+    MAX_IMAGE_SOURCE_PIXELS = 1 << 21,
+#else
+    MAX_IMAGE_SOURCE_PIXELS = 16384 * 12288, /* the largest photo of a "200 MP" camera */
+#endif
     MAX_IMAGE_PIXELS = 1638400, /* after resizing */
     MAX_VIDEO_BYTES = 32000000,
     MAX_VIDEO_TOKENS = 16384 /* of all of a request's videos */
@@ -30,7 +35,8 @@ typedef struct {
 
 typedef struct {
     size_t max_pixels; /* lowers the budget of an image or a frame; 0 keeps the authors' */
-    bool upright;      /* turn an image as its EXIF orientation says, which the authors do not */
+    bool raw;          /* treat transparency, 16-bit grey and rotation as the authors do */
+    bool upright;      /* follow an image's EXIF orientation even so */
 } MediaOptions;
 
 /* The content, not a label, selects the decoder. The result lives in `arena`. Bad media is DECISOR_ERROR_REQUEST, with
@@ -41,17 +47,15 @@ bool media_read(Media *media, bool is_video, Text bytes, MediaOptions options, A
 typedef struct {
     size_t width, height;
     double frames_per_second;
+    unsigned format, orientation; /* as in decisor_media */
 } PixelLayout;
 
-/* The same for RGB pixels, of one image or of a video's frames. */
+/* The same for pixels, of one image or of a video's frames. */
 bool media_read_pixels(Media *media, bool is_video, Text bytes, PixelLayout layout, MediaOptions options, Arena *arena,
                        const char **reason, Error *error);
 
 /* Whether this build can decode that kind at all. */
 bool media_is_supported(bool is_video);
-
-/* An image's EXIF orientation, 1 to 8; 1 when it has none. */
-int image_orientation(Text bytes);
 
 /* Sets `digest` from the other fields. */
 void media_unit_seal(MediaUnit *unit);

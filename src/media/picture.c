@@ -14,9 +14,14 @@ void picture_free(Picture *picture)
     *picture = (Picture){0};
 }
 
+int turn_orientation(Turn turn)
+{
+    return 1 + 4 * turn.transposes + (turn.flips_down ? 3 - turn.flips_across : turn.flips_across);
+}
+
 bool picture_turn(Picture *picture, int orientation, Error *error)
 {
-    if (orientation == 1)
+    if (orientation <= 1)
         return true;
     /* The mirrorings are along the stored picture's axes. */
     bool transposed = orientation >= 5;

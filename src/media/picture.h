@@ -13,7 +13,16 @@ typedef struct {
     uint8_t *pixels; /* [height][width][RGB] */
 } Picture;
 
-enum { MAX_VIDEO_SOURCE_PIXELS = 8294400 }; /* of one frame */
+/* What is done to stored pixels to show them, in this order. */
+typedef struct {
+    bool transposes, flips_across, flips_down;
+} Turn;
+
+enum {
+    MAX_VIDEO_SOURCE_PIXELS = 8294400, /* of one frame */
+    MAX_UNREDUCED_PIXELS = 16000000,   /* the authors' limit; a larger image is scaled down as it is decoded */
+    MAX_PIECE_PIXELS = 1 << 26         /* of what a decoder cannot scale, or give in parts */
+};
 
 /* Where a failure goes. Only bad media sets the reason. */
 typedef struct {
@@ -54,14 +63,14 @@ static inline uint64_t bytes_number(Text bytes, size_t offset, size_t length, bo
 bool picture_allocate(Picture *picture, Size size, Error *error);
 void picture_free(Picture *picture);
 
+/* The EXIF orientation, 1 to 8, that asks for this turn. */
+int turn_orientation(Turn turn);
+
 /* Replaces a picture stored in an EXIF orientation, 1 to 8, with the upright one. */
 bool picture_turn(Picture *picture, int orientation, Error *error);
 
 /* Fills `target`, whose size and memory the caller gives. */
 bool picture_resize(Picture source, Picture target, Error *error);
-
-/* Resizes an image into `arena`. */
-bool image_keep(Media *media, Picture picture, size_t max_pixels, Arena *arena, Error *error);
 
 /* Refuses a source with no pixels, too many, or too long a shape. */
 bool size_check(Size size, bool is_video, MediaFault fault);

@@ -21,10 +21,15 @@ double sampling_pair_seconds(const Sampling *sampling, size_t pair, double frame
 bool frames_pair(Media *media, const uint8_t *const *frames, Size size, const Sampling *sampling,
                  double frames_per_second, Arena *arena, Error *error);
 
-/* FFmpeg's name for the demuxer of these bytes. Refuses any container that is not on our list, and one that is shorter
- * than it says. */
-const char *container_identify(Text bytes, MediaFault fault);
+typedef struct {
+    const char *demuxer; /* FFmpeg's name for it */
+    bool is_open_ended;  /* it states no length, so a recording may stop in the middle of a frame */
+} Container;
 
-bool video_read(Media *media, Text bytes, size_t max_pixels, Arena *arena, MediaFault fault);
+/* Refuses any container that is not on our list, one that is shorter than it says, and one whose structure is broken.
+ */
+bool container_identify(Container *container, Text bytes, MediaFault fault);
+
+bool video_read(Media *media, Text bytes, MediaOptions options, Arena *arena, MediaFault fault);
 
 #endif

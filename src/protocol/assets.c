@@ -23,7 +23,8 @@ static bool references_check(Request *owner, const Json *source, Error *error)
 /* The bytes choose the decoder, so the format only has to be on the list. */
 static bool format_check(Request *owner, const Attachment *file, const Json *format, Error *error)
 {
-    static const char *const images[] = {"png", "jpg", "jpeg", "webp", NULL};
+    static const char *const images[] = {"png",  "jpg", "jpeg", "webp", "heic", "heif",
+                                         "avif", "gif", "bmp",  "tif",  "tiff", NULL};
     static const char *const videos[] = {"mp4", "webm", "mov", "mkv", "ts", NULL};
     for (const char *const *name = file->is_video ? videos : images; *name; name++)
         if (json_is_string(format, *name))
@@ -32,8 +33,10 @@ static bool format_check(Request *owner, const Attachment *file, const Json *for
         return request_refuse(owner, (Fault){.field = "assets", .reason = "video_format"}, error,
                               "%s: a video's format must be mp4, webm, mov, mkv or ts", file->label);
     return json_is_missing(format) ||
-           request_refuse(owner, (Fault){.field = "assets", .reason = "image_format"}, error,
-                          "%s: an image's format must be png, jpg, jpeg or webp, or absent", file->label);
+           request_refuse(
+               owner, (Fault){.field = "assets", .reason = "image_format"}, error,
+               "%s: an image's format must be png, jpg, jpeg, webp, heic, heif, avif, gif, bmp, tif or tiff, or absent",
+               file->label);
 }
 
 /* The copy lets the body be freed once it is read. */

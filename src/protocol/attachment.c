@@ -38,8 +38,7 @@ static bool starts_in_any_case(Text text, const char *start)
 
 static bool type_is_listed(Text head, bool is_video)
 {
-    static const char *const images[] = {"data:image/png;", "data:image/jpeg;", "data:image/jpg;", "data:image/webp;",
-                                         NULL};
+    static const char *const images[] = {"data:image/", NULL};
     static const char *const videos[] = {"data:video/mp4;",        "data:video/webm;", "data:video/quicktime;",
                                          "data:video/x-matroska;", "data:video/mp2t;", NULL};
     for (const char *const *type = is_video ? videos : images; *type; type++)
@@ -57,7 +56,7 @@ static bool head_skip(Request *request, const Attachment *attachment, Text *text
                              attachment->is_video
                                  ? "the data URL must start with data:video/mp4;base64, (or webm, quicktime, "
                                    "x-matroska or mp2t)"
-                                 : "the data URL must start with data:image/png;base64, (or jpeg or webp)",
+                                 : "the data URL must start with data:image/png;base64, (or another image type)",
                              error);
     for (size_t at = 0; at < size_min(text->length, LONGEST_HEAD); at++) {
         if (starts_in_any_case((Text){text->data + at, text->length - at}, marker)) {

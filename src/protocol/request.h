@@ -47,6 +47,7 @@ typedef struct {
     const char *label;    /* for messages: "images[0]", "assets[2]", ... */
     size_t width, height; /* where the bytes are pixels, as in decisor_media; else 0 */
     double frames_per_second;
+    unsigned pixel_format, orientation;
 } Attachment;
 
 /* Starts zeroed. It points into the JSON that it was read from. */

@@ -77,8 +77,8 @@ def test_urls_that_fail(decisor, saved, site):
     assert_refused(absent, "--image", site.url, "404")
     assert "secret" not in absent.stderr
     assert_refused(fetch(f"/to/{saved('a', PNG).as_uri()}", 1), "no http or https URL")
-    saved("large", PNG.ljust((16 << 20) + 1))
-    assert_refused(fetch("/large", 2), "16,777,216")
+    saved("large", PNG.ljust((64 << 20) + 1))
+    assert_refused(fetch("/large", 2), "67,108,864")
 
 
 def test_files_that_cannot_be_read_are_refused_before_the_model_is_opened(decisor, saved, tmp_path):
@@ -100,7 +100,7 @@ def test_a_text_only_model_refuses_files(decisor, saved):
     )
 
 
-def test_a_turned_photo_gets_a_warning_or_is_turned(decisor, saved):
+def test_a_turned_photo_is_turned_unless_the_input_is_raw(decisor, saved):
     rows = [bytes((7 * x + y * y) % 256 for x in range(40)) for y in range(24)]
     clockwise = [bytes(column) for column in zip(*reversed(rows), strict=True)]
     tagged = saved("tagged.png", png_of(40, 24, rows, colour_type=0, orientation=6))
@@ -108,12 +108,18 @@ def test_a_turned_photo_gets_a_warning_or_is_turned(decisor, saved):
     upright = saved("upright.png", png_of(24, 40, clockwise, colour_type=0))
 
     def run(path, *flags):
-        result = send(decisor, "ask", MODEL, BARE, "--precision", "f32", "--image", path, *flags)
-        return result.stdout, "--upright" in result.stderr and path.name in result.stderr
+        return ask(decisor, MODEL, BARE, "--precision", "f32", "--image", path, *flags)
 
-    assert run(stored) != run(upright)
-    assert run(tagged) == (run(stored)[0], True)
-    assert run(tagged, "--upright") == run(upright) == (run(upright)[0], False)
+    assert run(tagged, "--raw-input") == run(stored) != run(upright)
+    assert run(tagged) == run(tagged, "--upright") == run(tagged, "--raw-input", "--upright") == run(upright)
+
+
+@pytest.mark.parametrize("name", ["grey16-png", "transparent-image"])
+def test_a_reported_image_is_answered_as_its_clean_twin(decisor, data, name):
+    def run(file, *flags):
+        return ask(decisor, MODEL, BARE, "--precision", "f32", "--image", data / "faults" / name / file, *flags)
+
+    assert run("a.png") == run("a.expected.png") != run("a.png", "--raw-input")
 
 
 @pytest.mark.parametrize(("flags", "tokens"), [([], 20 * 15), (["--max-pixels", 320 * 240], 10 * 7)])
@@ -133,7 +139,7 @@ def test_the_pixels_of_pngsuite(data):
     records = [json.loads(line) for line in (folder / "expected.jsonl").read_bytes().splitlines()]
     assert len(records) >= 46
     for record in records:
-        facts, content = pixels("decoded", folder / record["file"])
+        facts, content = pixels("raw-decoded", folder / record["file"])
         found = (facts["width"], facts["height"], hashlib.sha256(content).hexdigest())
         assert found == (record["width"], record["height"], record["rgb8_sha256"]), record["file"]
 
@@ -142,5 +148,5 @@ def test_the_orientations_of_a_photograph(data):
     for orientation in range(1, 9):
         path = data / "formats" / "jpeg-exif" / f"Landscape_{orientation}.jpg"
         assert pixels("decoded", path)[0]["orientation"] == orientation
-        upright, _ = pixels("upright", path)
+        upright, _ = pixels("image", path)
         assert upright["width"] > upright["height"]

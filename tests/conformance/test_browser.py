@@ -1,12 +1,16 @@
 """The WebAssembly build in headless Chromium, against the references."""
 
+import io
 import json
 import statistics
 
 import pytest
 from browsers import Site, open_browser, run_script
+from media_files import base64_of
+from PIL import Image
 from playground import Page
-from support import FORMATS, MODELS
+from sample_images import file_of, misread_images
+from support import FORMATS, MODELS, REQUESTS3
 from tiny_packages import PACKAGES, PLAIN_INT8_GAPS, cases, gaps
 
 LORA_BASE = json.loads((FORMATS / "lora" / "config.json").read_bytes())["backbone"]
@@ -57,6 +61,19 @@ def test_f32_matches_the_reference(browser, site, name):
     assert found and "responses" in result, result
     for response, (_, wanted) in zip(result["responses"], found, strict=True):
         assert max(gaps(response, wanted)) <= 1e-4
+
+
+@pytest.mark.parametrize("raw", [False, True])
+def test_images_are_read_as_the_library_reads_them(browser, site, raw):
+    """A browser gives 16-bit grey as its high byte, and loses the colour of what is transparent."""
+    pairs = {
+        name: (file, file_of(Image.open(io.BytesIO(file)).convert("RGB") if raw else twin, "PNG"))
+        for name, (file, twin) in misread_images().items()
+        if "turned" in name or (not raw and name != "12-bit grey")
+    }
+    requests = [REQUESTS3["one-image"] | {"images": [base64_of(file)]} for pair in pairs.values() for file in pair]
+    responses = ask(browser, "/models/d3-causal", requests, rawInput=raw, maxPixels=4096)["responses"]
+    assert [name for at, name in enumerate(pairs) if responses[2 * at] != responses[2 * at + 1]] == []
 
 
 @pytest.mark.parametrize("name", ["decision2-qwen3", "decision2-qwen35"])

@@ -1,81 +1,12 @@
-"""The decoders against Pillow and OpenCV, which the authors' runtime uses, on files that are made here."""
+"""The video decoder against OpenCV, which the authors' runtime uses, on files that are made here."""
 
 import subprocess
 
 import cv2
 import numpy
 import pytest
-from media_files import pixels, png_of
-from PIL import Image, ImageOps
-from reference.sample_media import draw_scene
-
-ORIENTATION = 0x112
-
-
-def scene(mode="RGB", width=75, height=53):
-    """Shapes under noise, with noise as alpha."""
-    noise = numpy.random.default_rng(1).integers(0, 256, (height, width, 4), dtype=numpy.uint8)
-    return Image.blend(draw_scene(width, height, seed=1).convert("RGBA"), Image.fromarray(noise), 0.3).convert(mode)
-
-
-def assert_read_as(mode, path, wanted):
-    facts, content = pixels(mode, path)
-    assert (facts.get("width"), facts.get("height")) == wanted.size, facts
-    assert content == wanted.convert("RGB").tobytes()
-
-
-ANIMATED = {"save_all": True, "append_images": [scene().rotate(180)]}
-IMAGES = {
-    "JPEG 4:4:4": ("JPEG", "RGB", {"subsampling": 0}),
-    "JPEG 4:2:2": ("JPEG", "RGB", {"subsampling": 1}),
-    "JPEG 4:2:0": ("JPEG", "RGB", {"subsampling": 2, "quality": 30}),
-    "JPEG progressive": ("JPEG", "RGB", {"progressive": True}),
-    "JPEG restarts": ("JPEG", "RGB", {"restart_marker_blocks": 2}),
-    "JPEG as RGB": ("JPEG", "RGB", {"keep_rgb": True}),
-    "JPEG grey": ("JPEG", "L", {}),
-    "JPEG CMYK": ("JPEG", "CMYK", {}),
-    "JPEG with a second picture": ("MPO", "RGB", ANIMATED),
-    "WebP lossy": ("WEBP", "RGB", {}),
-    "WebP lossless": ("WEBP", "RGB", {"lossless": True}),
-    "WebP lossy alpha": ("WEBP", "RGBA", {}),
-    "WebP lossless alpha": ("WEBP", "RGBA", {"lossless": True, "exact": True}),
-    "WebP animated": ("WEBP", "RGB", ANIMATED),
-    "PNG colour key": ("PNG", "RGB", {"transparency": scene().getpixel((0, 0))}),
-    "PNG alpha": ("PNG", "RGBA", {}),
-    "PNG grey": ("PNG", "L", {}),
-    "PNG grey alpha": ("PNG", "LA", {}),
-    "PNG one bit": ("PNG", "1", {}),
-    "PNG palette": ("PNG", "P", {"transparency": 3}),
-    "PNG animated": ("PNG", "RGB", ANIMATED),
-}
-
-
-@pytest.mark.parametrize("name", IMAGES)
-def test_images_are_pillows(tmp_path, name):
-    kind, mode, options = IMAGES[name]
-    scene(mode).save(tmp_path / "image", kind, **options)
-    with Image.open(tmp_path / "image") as wanted:
-        assert_read_as("decoded", tmp_path / "image", wanted)
-
-
-@pytest.mark.parametrize(("colour_type", "channels"), [(0, 1), (2, 3), (4, 2), (6, 4)])
-def test_sixteen_bit_png(tmp_path, colour_type, channels):
-    samples = 2 ** numpy.random.default_rng(2).uniform(0, 16, (9, 11 * channels))
-    rows = [row.tobytes() for row in samples.astype(">u2")]
-    (tmp_path / "image").write_bytes(png_of(11, 9, rows, depth=16, colour_type=colour_type))
-    with Image.open(tmp_path / "image") as wanted:
-        assert_read_as("decoded", tmp_path / "image", wanted)
-
-
-@pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
-def test_orientation_is_followed_only_on_request(tmp_path, kind, orientation):
-    exif = Image.Exif()
-    exif[ORIENTATION] = orientation
-    scene(width=320, height=224).save(tmp_path / "image", kind, exif=exif)  # a size that is not resized
-    with Image.open(tmp_path / "image") as wanted:
-        assert_read_as("image", tmp_path / "image", wanted)
-        assert_read_as("upright", tmp_path / "image", ImageOps.exif_transpose(wanted))
+from media_files import pixels
+from sample_images import ink, on_ground
 
 
 def ffmpeg(*arguments):
@@ -101,9 +32,9 @@ def opencv_sample(path):
     return numpy.stack([decoded[index][..., ::-1] for index in indices]), times
 
 
-def assert_sampled_as_by_opencv(path):
+def assert_sampled_as_by_opencv(path, mode="video"):
     frames, times = opencv_sample(path)
-    facts, content = pixels("video", path)
+    facts, content = pixels(mode, path)
     assert facts == {"width": frames.shape[2], "height": frames.shape[1], "seconds": times}
     found = numpy.frombuffer(content, numpy.uint8).reshape(frames.shape)
     assert numpy.abs(found.astype(int) - frames).max() == 0
@@ -141,17 +72,46 @@ def test_videos_are_opencvs(tmp_path, name):
     assert_sampled_as_by_opencv(make_clip(tmp_path / name, *CLIPS[name]))
 
 
-@pytest.mark.parametrize("matrix", [(0, 1, -1, 0), (-1, 0, 0, -1), (0, -1, 1, 0)], ids=["90", "180", "270"])
-def test_a_videos_rotation_is_followed(tmp_path, matrix):
+def set_matrix(path, matrix):
     """The matrix is written into the track's header here, since FFmpeg's options for that differ by version."""
-    path = make_clip(tmp_path / "turned.mp4", 10, 12, H264)
-    unturned = pixels("video", path)
     content = bytearray(path.read_bytes())
     at = content.rindex(b"tkhd") + 44
     content[at : at + 20] = (numpy.array([*matrix[:2], 0, *matrix[2:]]) << 16).astype(">i4").tobytes()
     path.write_bytes(content)
+
+
+@pytest.mark.parametrize("matrix", [(0, 1, -1, 0), (-1, 0, 0, -1), (0, -1, 1, 0)], ids=["90", "180", "270"])
+def test_a_videos_rotation_is_followed(tmp_path, matrix):
+    path = make_clip(tmp_path / "turned.mp4", 10, 12, H264)
+    unturned = pixels("video", path)
+    set_matrix(path, matrix)
     assert_sampled_as_by_opencv(path)
     assert pixels("video", path) != unturned
+
+
+@pytest.mark.parametrize("matrix", [(-1, 0, 0, 1), (1, 0, 0, -1), (0, 1, 1, 0), (0, -1, -1, 0)])
+def test_a_mirrored_video_is_shown_as_its_matrix_says(tmp_path, matrix):
+    path = make_clip(tmp_path / "mirrored.mp4", 10, 12, H264)
+    frames, _ = opencv_sample(path)
+    set_matrix(path, matrix)
+    a, b, c, d = matrix  # x' = ax + cy, y' = bx + dy
+    wanted = frames[:, ::d, ::a] if a else frames.swapaxes(1, 2)[:, ::b, ::c]
+    assert pixels("video", path)[1] == wanted.tobytes()
+    assert_sampled_as_by_opencv(path, "raw-video")
+
+
+@pytest.mark.parametrize(("colour", "ground"), [("black", "white"), ("white", "black")])
+def test_a_transparent_video_is_put_on_a_ground(tmp_path, colour, ground):
+    ink(colour).save(tmp_path / "frame.png")
+    ffmpeg("-i", tmp_path / "frame.png", "-c:v", "qtrle", tmp_path / "ink.mov")
+    assert pixels("video", tmp_path / "ink.mov")[1] == 2 * on_ground(ink(colour), ground).tobytes()
+    assert_sampled_as_by_opencv(tmp_path / "ink.mov", "raw-video")
+
+
+def test_all_fragments_are_sampled_where_the_header_counts_only_the_first(tmp_path):
+    whole = make_clip(tmp_path / "whole.mp4", 10, 60, f"{H264} -g 10 -bf 0")
+    ffmpeg("-i", whole, "-c", "copy", "-movflags", "frag_keyframe", tmp_path / "fragments.mp4")
+    assert pixels("video", tmp_path / "fragments.mp4")[1] == opencv_sample(whole)[0].tobytes()
 
 
 def test_a_recording_that_states_no_length_is_counted(tmp_path):
@@ -187,3 +147,46 @@ def test_a_cut_video_is_refused(tmp_path, name, options):
     path = make_clip(tmp_path / name, 10, 40, options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4 | 1])
     assert pixels("video", path)[0] == {"reason": "video_malformed", "message": "the video is cut short"}
+
+
+HEVC = "-c:v libx265 -preset ultrafast -x265-params log-level=none"
+ZEROED = {
+    "a.mp4": f"{H264} -movflags faststart",
+    "hevc.mov": f"{HEVC} -movflags faststart",
+    "fragmented.mp4": f"{H264} -g 10 -movflags frag_keyframe+empty_moov",
+    "vp9.mp4": f"{VP9} -movflags faststart",
+    "av1.mp4": "-c:v libaom-av1 -usage realtime -cpu-used 8 -movflags faststart",
+    "a.webm": VP9,
+    "live.webm": f"{VP9} -live 1",
+    "a.mkv": H264,
+    "a.ts": H264,
+}
+
+
+@pytest.mark.parametrize("name", ZEROED)
+def test_a_partly_zeroed_video_is_refused(tmp_path, name):
+    path = make_clip(tmp_path / name, 10, 40, ZEROED[name], "192x128")
+    whole = path.read_bytes()
+    assert "reason" not in pixels("video", path)[0]
+    for first, last in [(15, 100), (10, 95), (50, 60), (90, 100)]:  # per cent
+        start, end = len(whole) * first // 100, len(whole) * last // 100
+        path.write_bytes(whole[:start] + bytes(end - start) + whole[end:])
+        facts, _ = pixels("video", path)
+        assert facts.get("reason") == "video_malformed" and "damaged" in facts["message"], (first, last)
+
+
+@pytest.mark.parametrize("codec", [f"{H264} -g 10 -x264-params open-gop=1", f"{HEVC}:keyint=10"], ids=["H.264", "HEVC"])
+def test_a_clip_cut_from_a_longer_one_is_not_damaged(tmp_path, codec):
+    whole = make_clip(tmp_path / "whole.mp4", 10, 60, codec)
+    ffmpeg("-ss", 1.5, "-i", whole, "-t", 3, "-c", "copy", tmp_path / "trimmed.mp4")
+    assert_sampled_as_by_opencv(tmp_path / "trimmed.mp4")
+    stream = make_clip(tmp_path / "whole.ts", 10, 60, codec).read_bytes()
+    (tmp_path / "part.ts").write_bytes(stream[len(stream) // 188 // 4 * 188 : len(stream) // 188 * 3 // 4 * 188])
+    assert "reason" not in pixels("video", tmp_path / "part.ts")[0]
+
+
+def test_a_live_recording_that_was_broken_off_is_read_as_far_as_it_goes(tmp_path):
+    path = make_clip(tmp_path / "live.webm", 2, 20, f"{VP9} -live 1")
+    frames, _ = opencv_sample(make_clip(tmp_path / "whole.webm", 2, 20, VP9))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    assert pixels("video", path)[1].startswith(frames[:8].tobytes())

@@ -21,6 +21,7 @@ import pytest
 from data_sets import QUESTIONS, numbered_rows
 from media_files import MP4, content_of
 from PIL import Image
+from sample_images import misread_images
 from support import MODELS, MODELS3, REQUESTS, REQUESTS3, ROOT, expected, expected_probabilities, probabilities
 
 TEXT, VISION = MODELS / "decision2-qwen3", MODELS3 / "d3-causal"
@@ -87,6 +88,23 @@ def test_images_come_in_every_form(model, served, tmp_path):
     opened = Image.open(io.BytesIO(content_of(url)))
     for image in (url, path, str(path), f"{served}/image", content_of(url), opened, numpy.array(opened.convert("RGB"))):
         assert_is_the_references(model.system_one(**request | {"images": [image]}), "one-image")
+
+
+@pytest.mark.parametrize("options", [{}, {"raw_input": True}, {"raw_input": True, "upright": True}], ids=str)
+def test_pil_images_and_arrays_are_read_as_their_files_are(package, options):
+    with package.load(VISION, precision="f32", max_pixels=4096, **options) as loaded:
+
+        def answer(image, field="images"):
+            return loaded.system_one("", QUESTIONS, **{field: [image]})
+
+        for name, (file, twin) in misread_images().items():
+            opened = Image.open(io.BytesIO(file))
+            is_misread = "raw_input" in options and not ("upright" in options and "turned" in name)
+            wanted = opened.convert("RGB") if is_misread else twin
+            assert answer(file) == answer(opened) == answer(numpy.array(wanted)), name
+            assert answer([opened], "videos") == answer([numpy.array(wanted)], "videos"), name
+            if opened.mode in ("RGBA", "I;16"):
+                assert answer(numpy.array(opened)) == answer(file), name
 
 
 def test_files_means_images(model):
@@ -158,6 +176,7 @@ def test_errors_have_types_and_name_the_cause(package, model, served):
         ({"images": ["/no/such/photo.jpg"]}, r"images\[0\]: cannot read"),
         ({"images": [pixels, MP4]}, r"images\[1\]"),
         ({"images": [pixels.astype(float)]}, "uint8"),
+        ({"images": [Image.new("F", (8, 8), 0.5)]}, "0 to 255"),
         ({"videos": [[pixels, pixels[1:]]]}, "differ in size"),
         ({"videos": [package.Frames([pixels], 0)]}, "above 0"),
     ):

@@ -167,9 +167,9 @@ def test_bombs(strict):
 
 
 def test_bombs_at_the_default_limit(serve):
-    with serve("-m", ATTENTION) as server, unharmed(server, 3 * 48 * MIB):
-        too_large(server.post(zstd_frame((b" ", 1 << 32)), headers=ZSTD), 48 * MIB)
-        too_large(server.post(gzip_of_spaces(512), headers=GZIP), 48 * MIB)
+    with serve("-m", ATTENTION) as server, unharmed(server, 3 * 96 * MIB):
+        too_large(server.post(zstd_frame((b" ", 1 << 32)), headers=ZSTD), 96 * MIB)
+        too_large(server.post(gzip_of_spaces(512), headers=GZIP), 96 * MIB)
 
 
 @pytest.mark.parametrize("filler", [b"7", b"a", b" "], ids=["digits", "one word", "spaces"])

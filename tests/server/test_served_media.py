@@ -149,7 +149,7 @@ BAD_FIELDS = {
     "empty": ({"images": [""]}, "image_malformed"),
     "broken base64": ({"images": [IMAGE["data_base64"][:-1] + "!"]}, "image_malformed"),
     "white space": ({"images": ["iVBO\nRw0KGgo"]}, "image_malformed"),
-    "unlisted type": ({"images": ["data:image/gif;base64," + IMAGE["data_base64"]]}, "image_format"),
+    "unlisted type": ({"images": ["data:text/plain;base64," + IMAGE["data_base64"]]}, "image_format"),
     "unused asset": ({"assets": {"absent": IMAGE}}, "asset_unreferenced"),
     "blank reference": ({"assets": {" ": IMAGE}}, "asset_reference"),
     "long reference": ({"state": "a" * 1025, "assets": {"a" * 1025: IMAGE}}, "asset_reference"),
@@ -225,8 +225,8 @@ def test_cards(server):
         "validated_input_tokens": 2048,
         "max_request_tokens": 262_144,
         "image_max_pixels": 1_638_400,
-        "image_source_max_pixels": 16_000_000,
-        "image_max_bytes": 16 * MIB,
+        "image_source_max_pixels": 16384 * 12288,
+        "image_max_bytes": 64 * MIB,
     }
 
 

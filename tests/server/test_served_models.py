@@ -23,7 +23,7 @@ def test_each_model_answers_under_its_own_name(server):
 def test_the_listing_serves_every_client(server):
     listing = server.get("/v1/models").json()
     assert (listing["object"], listing["api_version"]) == ("list", "5.0.0")
-    assert listing["limits"]["max_request_bytes"] == 48 << 20 and "max_bundle_tasks" in listing["limits"]
+    assert listing["limits"]["max_request_bytes"] == 96 << 20 and "max_bundle_tasks" in listing["limits"]
     assert [entry["name"] for entry in listing["models"]] == [*SERVED, "jev-latest"]
     for entry, card in zip(listing["models"], [*listing["data"], listing["data"][0]], strict=True):
         assert isinstance(entry["description"], str) and re.fullmatch(r"\d{4}-\d\d-\d\d", entry["release_date"])

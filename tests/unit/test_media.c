@@ -166,17 +166,17 @@ TEST(the_readiness_image)
     Text bytes = {file, 0};
     assert_true(base64_decode(text_of(encoded), file, &bytes.length));
     const char *reason = NULL;
-    Picture picture = {0};
-    assert_succeeds(image_decode(&picture, bytes, (MediaFault){&reason, &error}));
-    digest_expect(picture, "32ae5f39817bf54950c6e570f55cb2147d16f960fc953e16cdd6fee55dcc7bfe");
-    resize_expect(picture, (Size){320, 224}, "4477439a28071b06f4418b8982a616db002644ed4b68d7393663ec887e3b4966");
-    picture_free(&picture);
+    Canvas canvas = {0};
+    assert_succeeds(image_decode(&canvas, bytes, (MediaFault){&reason, &error}));
+    digest_expect(canvas.picture, "32ae5f39817bf54950c6e570f55cb2147d16f960fc953e16cdd6fee55dcc7bfe");
+    resize_expect(canvas.picture, (Size){320, 224}, "4477439a28071b06f4418b8982a616db002644ed4b68d7393663ec887e3b4966");
+    canvas_free(&canvas);
 
     for (size_t length = 0; length < bytes.length; length++) {
         Error error;
-        assert_false(image_decode(&picture, (Text){file, length}, (MediaFault){&reason, &error}));
+        assert_false(image_decode(&canvas, (Text){file, length}, (MediaFault){&reason, &error}));
         assert_string_equal(reason, length < 8 ? "image_format" : "image_malformed");
-        picture_free(&picture);
+        canvas_free(&canvas);
     }
 }
 
@@ -189,15 +189,18 @@ TEST(pixels_must_fill_their_layout)
         size_t bytes;
         PixelLayout layout;
         size_t units; /* 0 when it is refused */
-    } cases[] = {{false, FRAME, {32, 64, 0}, 1},
-                 {false, FRAME - 1, {32, 64, 0}, 0},
-                 {false, 2UL * FRAME, {32, 64, 0}, 0},
-                 {false, FRAME, {32, 0, 0}, 0},
-                 {true, 5UL * FRAME, {32, 64, 2}, 3},
-                 {true, 0, {32, 64, 2}, 0},
-                 {true, FRAME, {32, 64, NAN}, 0},
-                 {true, FRAME, {32, 64, 0.001}, 0},
-                 {true, FRAME, {UINT32_MAX, UINT32_MAX, 2}, 0}};
+    } cases[] = {{false, FRAME, {32, 64, 0, DECISOR_RGB, 1}, 1},
+                 {false, FRAME - 1, {32, 64, 0, DECISOR_RGB, 1}, 0},
+                 {false, 2UL * FRAME, {32, 64, 0, DECISOR_RGB, 1}, 0},
+                 {false, FRAME, {32, 0, 0, DECISOR_RGB, 1}, 0},
+                 {true, 5UL * FRAME, {32, 64, 2, DECISOR_RGB, 1}, 3},
+                 {false, FRAME, {32, 48, 0, DECISOR_RGBA, 1}, 1},
+                 {false, FRAME, {32, 64, 0, DECISOR_RGBA, 1}, 0},
+                 {true, FRAME, {32, 48, 2, DECISOR_GREY16, 6}, 1},
+                 {true, 0, {32, 64, 2, DECISOR_RGB, 1}, 0},
+                 {true, FRAME, {32, 64, NAN, DECISOR_RGB, 1}, 0},
+                 {true, FRAME, {32, 64, 0.001, DECISOR_RGB, 1}, 0},
+                 {true, FRAME, {UINT32_MAX, UINT32_MAX, 2, DECISOR_RGB, 1}, 0}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         Arena arena = {0};
         Media media = {0};

@@ -5,8 +5,8 @@ import { MEDIA_FIELDS } from "./request.js";
 
 /** @typedef {import("./types").Attachment} Attachment */
 
-const MAX_FILE_BYTES = 32e6; // the most that the server takes of any kind
-const LISTED_TYPE = /^(image\/(png|jpeg|webp)|video\/(mp4|webm|quicktime|x-matroska|mp2t))$/;
+const MAX_FILE_BYTES = 64 << 20; // the most that the server takes of any kind
+const LISTED_TYPE = /^(image\/(png|jpeg|webp|avif|gif|bmp)|video\/(mp4|webm|quicktime|x-matroska|mp2t))$/;
 
 /** @type {Attachment[]} */
 export let attachments = [];
@@ -17,7 +17,7 @@ export let attachments = [];
  * @returns {Promise<Attachment>}
  */
 async function readFile(file) {
-  if (file.size > MAX_FILE_BYTES) throw new Error(`${file.name} is over 32 MB. Scale it down or shorten it.`);
+  if (file.size > MAX_FILE_BYTES) throw new Error(`${file.name} is over 64 MiB. Scale it down or shorten it.`);
   const reader = new FileReader();
   await new Promise((resolve) => {
     reader.onloadend = resolve;

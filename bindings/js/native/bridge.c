@@ -67,18 +67,21 @@ static void answer_forward(void *context, const char *response, const decisor_er
     host_answer((int)(intptr_t)context, error ? error->status : DECISOR_OK, error ? error->message : response);
 }
 
-/* An image is three numbers: the address of its RGB pixels, its width and its height. Returns the ticket. */
+/* An image is four numbers: the address of its RGBA pixels, its width, its height and its EXIF orientation. Returns the
+ * ticket. */
 double bridge_submit(decisor_model *model, int call, const char *json, const uint32_t *images, size_t count)
 {
     Error error;
     uint64_t ticket = 0;
     decisor_media *media = calloc(count + 1, sizeof *media);
-    for (size_t i = 0; media && i < count; i++, images += 3)
+    for (size_t i = 0; media && i < count; i++, images += 4)
         media[i] = (decisor_media){.size = sizeof *media,
                                    .data = (const void *)(uintptr_t)images[0], // NOLINT(performance-no-int-to-ptr)
-                                   .bytes = (size_t)3 * images[1] * images[2],
+                                   .bytes = (size_t)4 * images[1] * images[2],
                                    .width = images[1],
-                                   .height = images[2]};
+                                   .height = images[2],
+                                   .pixel_format = DECISOR_RGBA,
+                                   .orientation = images[3]};
     decisor_request request = {sizeof request, json, strlen(json), media, count};
     void *context = (void *)(intptr_t)call; // NOLINT(performance-no-int-to-ptr)
     if (media ? decisor_submit(model, &request, answer_forward, context, &ticket, &error) != DECISOR_OK

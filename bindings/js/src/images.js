@@ -1,26 +1,33 @@
-// Images as RGB pixels. Files are left to the browser's decoders.
+// Images as RGBA pixels. Files are left to the browser's decoders.
 
 import { DecisorError, failureOf } from "./errors.js";
+import { takeOrientation } from "./exif.js";
+
+// A larger image is scaled down as in the core, and before it is copied there.
+const MAX_UNREDUCED_PIXELS = 16e6, LEAST_REDUCED_PIXELS = 4e6;
 
 /** @param {string} text A data URL or base64. `atob` itself allows white space and missing padding. */
-function blobOf(text) {
+function bytesOf(text) {
   const digits = text.replace(/^data:[^,]*,/i, "").replace(/-/g, "+").replace(/_/g, "/");
-  return new Blob([Uint8Array.from(atob(digits), (letter) => letter.charCodeAt(0))]);
+  return Uint8Array.from(atob(digits), (letter) => letter.charCodeAt(0));
 }
 
 /**
  * @param {Blob | string} file
- * @returns {Promise<ImageData>}
+ * @returns {Promise<{width: number, height: number, data: Uint8ClampedArray, orientation: number}>}
  */
 async function decode(file) {
   if (typeof createImageBitmap !== "function") throw new Error("here it must be pixels: {width, height, data}");
-  const blob = typeof file === "string" ? blobOf(file) : file;
-  const bitmap = await createImageBitmap(blob, { colorSpaceConversion: "none", premultiplyAlpha: "none" });
-  const { width, height } = bitmap;
+  const stored = takeOrientation(typeof file === "string" ? bytesOf(file) : new Uint8Array(await file.arrayBuffer()));
+  const bitmap = await createImageBitmap(stored.file, { colorSpaceConversion: "none", premultiplyAlpha: "none" });
+  const area = bitmap.width * bitmap.height;
+  const reduction = area <= MAX_UNREDUCED_PIXELS ? 1 : Math.floor(Math.sqrt(area / LEAST_REDUCED_PIXELS));
+  const [width, height] = [bitmap.width, bitmap.height].map((side) => Math.ceil(side / reduction));
   const canvas = new (/** @type {any} */ (globalThis).OffscreenCanvas)(width, height).getContext("2d");
-  canvas.drawImage(bitmap, 0, 0);
+  canvas.imageSmoothingQuality = "high";
+  canvas.drawImage(bitmap, 0, 0, width, height);
   bitmap.close();
-  return canvas.getImageData(0, 0, width, height);
+  return { width, height, data: canvas.getImageData(0, 0, width, height).data, orientation: stored.orientation };
 }
 
 /**
@@ -30,19 +37,14 @@ async function decode(file) {
  */
 export async function pixelsOf(image, index) {
   const isFile = typeof image === "string" || image instanceof Blob;
-  const { width, height, data } = !isFile ? Object(image) : await decode(image).catch((error) => {
+  const decoded = isFile && await decode(image).catch((error) => {
     throw failureOf(error, "request", `images[${index}] cannot be decoded`);
   });
+  const { width, height, data } = decoded || Object(image);
   const isBytes = data instanceof Uint8Array || data instanceof Uint8ClampedArray;
   const isSize = [width, height].every((side) => Number.isInteger(side) && side > 0);
   if (!isBytes || !isSize || data.length !== 4 * width * height) {
     throw new DecisorError("request", `images[${index}] must have a width, a height, and 4 bytes of data a pixel`);
   }
-  const rgb = new Uint8Array(3 * width * height);
-  for (let from = 0, to = 0; to < rgb.length; from += 4, to += 3) {
-    rgb[to] = data[from];
-    rgb[to + 1] = data[from + 1];
-    rgb[to + 2] = data[from + 2];
-  }
-  return { width, height, rgb };
+  return { width, height, rgba: new Uint8Array(data), orientation: decoded ? decoded.orientation : 1 };
 }

@@ -9,7 +9,7 @@ export type Settings = Pick<LoadOptions, "precision" | "confidence" | "averageOr
   cacheMb: number;
 };
 
-export type Pixels = { width: number; height: number; rgb: Uint8Array };
+export type Pixels = { width: number; height: number; rgba: Uint8Array; orientation: number };
 
 export type Order =
   | { kind: "load"; settings: Settings }

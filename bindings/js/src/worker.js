@@ -130,7 +130,9 @@ class Runner {
   submit({ call, json, images }) {
     try {
       const ticket = withCopies(this.engine, (copy) => {
-        const table = Uint32Array.from(images.flatMap(({ rgb, width, height }) => [copy(rgb), width, height]));
+        const table = Uint32Array.from(images.flatMap(({ rgba, width, height, orientation }) => (
+          [copy(rgba), width, height, orientation]
+        )));
         const [text, list] = [stringOf(json), new Uint8Array(table.buffer)].map(copy);
         return this.engine._bridge_submit(this.model, call, text, list, images.length);
       });

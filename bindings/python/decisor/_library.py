@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ._errors import error_of
 
+RGB, RGBA, GREY16 = range(3)
 OFFLINE, NO_CACHE, AVERAGE_ORDERS, UPRIGHT, RAW_INPUT = 1 << 2, 1 << 5, 1 << 6, 1 << 7, 1 << 8
 
 
@@ -47,6 +48,8 @@ class Media(ctypes.Structure):
         ("width", c_uint32),
         ("height", c_uint32),
         ("frames_per_second", c_double),
+        ("pixel_format", c_uint32),
+        ("orientation", c_uint32),
     )
 
 

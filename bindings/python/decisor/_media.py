@@ -8,13 +8,15 @@ import os
 import urllib.request
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._errors import NetworkError, RequestError
-from ._library import Media
+from ._library import GREY16, RGB, RGBA, Media
 
-_MOST_BYTES = 32_000_001  # past the library's limits, which it then names
+_MOST_BYTES = (64 << 20) + 1  # past the library's limits, which it then names
 _TIMEOUT_SECONDS = 60
+_EXIF_ORIENTATION = 0x112
+_ARRAY_FORMATS = {("B", (3,)): RGB, ("B", (4,)): RGBA, ("H", ()): GREY16}
 _TO_PLAIN_BASE64 = str.maketrans("-_", "+/", " \t\r\n")
 
 
@@ -24,6 +26,15 @@ class Frames:
 
     frames: Any
     fps: float = 2.0
+
+
+class _Layout(NamedTuple):
+    """All zero for a file's bytes."""
+
+    width: int = 0
+    height: int = 0
+    pixel_format: int = RGB
+    orientation: int = 0
 
 
 def media_of(sources: Any, *, is_video: bool) -> list[Media]:
@@ -42,17 +53,17 @@ def media_of(sources: Any, *, is_video: bool) -> list[Media]:
 
 
 def _read(source: Any, is_video: bool) -> Media:
-    width, height, rate = 0, 0, 0.0
+    layout, rate = _Layout(), 0.0
     if isinstance(source, bytes | bytearray | memoryview):
         data = bytes(source)
     elif isinstance(source, str | os.PathLike):
         data = _fetch(os.fsdecode(source))
     elif is_video:
         clip = source if isinstance(source, Frames) else Frames(source)
-        (data, width, height), rate = _frames(clip.frames), clip.fps
+        (data, layout), rate = _frames(clip.frames), clip.fps
     else:
-        data, width, height = _pixels(source)
-    return Media(ctypes.sizeof(Media), data, len(data), int(is_video), width, height, rate)
+        data, layout = _pixels(source)
+    return Media(ctypes.sizeof(Media), data, len(data), int(is_video), frames_per_second=rate, **layout._asdict())
 
 
 def _fetch(place: str) -> bytes:
@@ -79,9 +90,27 @@ def _fetch(place: str) -> bytes:
         raise RequestError(f"cannot read {place[:200]}: {getattr(error, 'strerror', error)}") from error
 
 
-def _pixels(image: Any) -> tuple[bytes, int, int]:
+def _pil_pixels(image: Any) -> tuple[bytes, _Layout]:
+    """Alpha, depth and orientation are passed on, so that the library treats them as it does a file's."""
+    image.load()  # which turns a TIFF, and drops its tag
+    tag = image.getexif().get(_EXIF_ORIENTATION)
+    orientation = int(tag) if tag in range(1, 9) else 1
+    if image.mode == "F":
+        least, most = image.getextrema()
+        if least < 0 or most > 255 or 0 < most <= 1:
+            raise RequestError(f"an image of floats must be scaled to 0 to 255; this one has {least:g} to {most:g}")
+    if image.mode.startswith("I"):
+        pixel_format, data = GREY16, image.convert("I").convert("I;16").tobytes("raw", "I;16N")
+    else:
+        has_alpha = image.mode in ("RGBA", "RGBa", "LA", "PA", "P") or "transparency" in image.info
+        pixel_format = RGBA if has_alpha else RGB
+        data = image.convert("RGBA" if pixel_format == RGBA else "RGB").tobytes()
+    return data, _Layout(image.width, image.height, pixel_format, orientation)
+
+
+def _pixels(image: Any) -> tuple[bytes, _Layout]:
     if hasattr(image, "convert") and hasattr(image, "getbands"):  # PIL's
-        return image.convert("RGB").tobytes(), image.width, image.height
+        return _pil_pixels(image)
     try:
         view = memoryview(image.numpy() if hasattr(image, "numpy") else image)
     except TypeError:
@@ -89,16 +118,31 @@ def _pixels(image: Any) -> tuple[bytes, int, int]:
             f"expected a path, a URL, bytes, a PIL image or an array, not {type(image).__name__}"
         ) from None
     shape = view.shape or ()
-    if view.format != "B" or len(shape) != 3 or shape[2] != 3 or 0 in shape:
-        raise RequestError(f"an array of pixels must be uint8 RGB, shaped (height, width, 3); this one is {shape}")
-    return view.tobytes(), shape[1], shape[0]
+    pixel_format = _ARRAY_FORMATS.get((view.format, shape[2:]))
+    if pixel_format is None or len(shape) < 2 or 0 in shape:
+        raise RequestError(
+            "an array of pixels must be uint8 RGB or RGBA, shaped (height, width, 3 or 4), or uint16 grey, shaped "
+            f"(height, width); this one is {shape}"
+        )
+    return view.tobytes(), _Layout(shape[1], shape[0], pixel_format, 1)
 
 
-def _frames(frames: Any) -> tuple[bytes, int, int]:
+def _with_alpha(data: bytes, layout: _Layout) -> tuple[bytes, _Layout]:
+    if layout.pixel_format != RGB:
+        return data, layout
+    opaque = bytearray(b"\xff") * (len(data) // 3 * 4)
+    for channel in range(3):
+        opaque[channel::4] = data[channel::3]
+    return bytes(opaque), layout._replace(pixel_format=RGBA)
+
+
+def _frames(frames: Any) -> tuple[bytes, _Layout]:
     if not isinstance(frames, Iterable):
         raise RequestError(f"expected a path, a URL, bytes or frames, not {type(frames).__name__}")
     decoded = [_pixels(frame) for frame in frames]
-    sizes = {(width, height) for _, width, height in decoded}
-    if len(sizes) != 1:
-        raise RequestError("the frames differ in size" if sizes else "there are no frames")
-    return b"".join(data for data, _, _ in decoded), *sizes.pop()
+    if any(layout.pixel_format == RGBA for _, layout in decoded):  # as a GIF's first frame can be, alone
+        decoded = [_with_alpha(*frame) for frame in decoded]
+    layouts = {layout for _, layout in decoded}
+    if len(layouts) != 1:
+        raise RequestError("the frames differ in size or kind" if layouts else "there are no frames")
+    return b"".join(data for data, _ in decoded), layouts.pop()
