@@ -60,6 +60,8 @@ export interface LoadOptions {
   averageOrders?: boolean;
   /** Reads control tokens in text, and images, as the authors' runtime does. */
   rawInput?: boolean;
+  /** Turns photos as their EXIF orientation says, even with `rawInput`. */
+  upright?: boolean;
   maxPixels?: number;
   /** Default: the cores, up to 8. A page that is not cross-origin isolated has only one. */
   threads?: number;

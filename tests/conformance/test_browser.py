@@ -63,16 +63,16 @@ def test_f32_matches_the_reference(browser, site, name):
         assert max(gaps(response, wanted)) <= 1e-4
 
 
-@pytest.mark.parametrize("raw", [False, True])
-def test_images_are_read_as_the_library_reads_them(browser, site, raw):
+@pytest.mark.parametrize(("raw", "upright"), [(False, False), (True, False), (True, True)])
+def test_images_are_read_as_the_library_reads_them(browser, site, raw, upright):
     """A browser gives 16-bit grey as its high byte, and loses the colour of what is transparent."""
     pairs = {
-        name: (file, file_of(Image.open(io.BytesIO(file)).convert("RGB") if raw else twin, "PNG"))
+        name: (file, file_of(Image.open(io.BytesIO(file)).convert("RGB") if raw and not upright else twin, "PNG"))
         for name, (file, twin) in misread_images().items()
         if "turned" in name or (not raw and name != "12-bit grey")
     }
     requests = [REQUESTS3["one-image"] | {"images": [base64_of(file)]} for pair in pairs.values() for file in pair]
-    responses = ask(browser, "/models/d3-causal", requests, rawInput=raw, maxPixels=4096)["responses"]
+    responses = ask(browser, "/models/d3-causal", requests, rawInput=raw, upright=upright, maxPixels=4096)["responses"]
     assert [name for at, name in enumerate(pairs) if responses[2 * at] != responses[2 * at + 1]] == []
 
 

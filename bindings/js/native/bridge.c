@@ -28,7 +28,8 @@ static decisor_options options_of(const Json *settings)
     uint32_t cache_mb = (uint32_t)number_of(settings, "cacheMb");
     uint32_t flags = (cache_mb ? 0U : DECISOR_NO_CACHE) |
                      (json_is(json_get(settings, "averageOrders"), JSON_TRUE) ? DECISOR_AVERAGE_ORDERS : 0U) |
-                     (json_is(json_get(settings, "rawInput"), JSON_TRUE) ? DECISOR_RAW_INPUT : 0U);
+                     (json_is(json_get(settings, "rawInput"), JSON_TRUE) ? DECISOR_RAW_INPUT : 0U) |
+                     (json_is(json_get(settings, "upright"), JSON_TRUE) ? DECISOR_UPRIGHT : 0U);
     return (decisor_options){.size = sizeof(decisor_options),
                              .precision = json_string(json_get(settings, "precision")),
                              .confidence = json_string(json_get(settings, "confidence")),

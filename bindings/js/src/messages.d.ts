@@ -1,7 +1,9 @@
 // What the parts of the package pass to one another.
 import type { ErrorCode, LoadOptions, Progress } from "../index";
 
-export type Settings = Pick<LoadOptions, "precision" | "confidence" | "averageOrders" | "rawInput" | "maxPixels"> & {
+export type Settings = Pick<
+  LoadOptions, "precision" | "confidence" | "averageOrders" | "rawInput" | "upright" | "maxPixels"
+> & {
   name: string; // as the core takes it
   folder: string; // the URL of a model that is not on the hub, with its last slash; else ""
   hub: string;

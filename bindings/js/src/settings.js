@@ -4,8 +4,8 @@ import { DecisorError, failureOf } from "./errors.js";
 
 const MOST_DEFAULT_THREADS = 8;
 const KNOWN = [
-  "precision", "confidence", "averageOrders", "rawInput", "maxPixels", "threads", "cacheMb", "hub", "onProgress",
-  "signal",
+  "precision", "confidence", "averageOrders", "rawInput", "upright", "maxPixels", "threads", "cacheMb", "hub",
+  "onProgress", "signal",
 ];
 
 /**
@@ -70,6 +70,7 @@ export function settingsOf(model, options, host) {
     confidence: confidence === undefined ? confidence : /** @type {typeof confidence} */ (String(confidence)),
     averageOrders: Boolean(averageOrders),
     rawInput: Boolean(options.rawInput),
+    upright: Boolean(options.upright),
     maxPixels,
     threads,
     cacheMb,
