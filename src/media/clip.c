@@ -196,15 +196,31 @@ static bool timing_read(Clip *clip, ClipTiming *timing)
     return true;
 }
 
-static bool decoder_open(Clip *clip)
+/* WebM keeps VP8's and VP9's alpha beside the frames, where only libvpx's decoders look. */
+static bool codec_find(const Clip *clip, bool raw, const AVCodec **codec)
+{
+    const Ffmpeg *ffmpeg = &clip->ffmpeg;
+    enum AVCodecID id = clip->stream->codecpar->codec_id;
+    const AVDictionaryEntry *alpha = ffmpeg->av_dict_get(clip->stream->metadata, "alpha_mode", NULL, 0);
+    if (!raw && alpha && strcmp(alpha->value, "1") == 0 && (id == AV_CODEC_ID_VP8 || id == AV_CODEC_ID_VP9)) {
+        *codec = ffmpeg->avcodec_find_decoder_by_name(id == AV_CODEC_ID_VP8 ? "libvpx" : "libvpx-vp9");
+        return *codec || fail_media(clip->fault, "video_format",
+                                    "this system's FFmpeg lacks libvpx, which decodes the video's transparency; put "
+                                    "the video on a background");
+    }
+    *codec = ffmpeg->avcodec_find_decoder(id);
+    return *codec || fail_media(clip->fault, "video_format",
+                                "this system's FFmpeg cannot decode the video's codec (%s); convert it to H.264 or VP9",
+                                ffmpeg->avcodec_get_name(id));
+}
+
+static bool decoder_open(Clip *clip, bool raw)
 {
     const Ffmpeg *ffmpeg = &clip->ffmpeg;
     const AVCodecParameters *parameters = clip->stream->codecpar;
-    const AVCodec *codec = ffmpeg->avcodec_find_decoder(parameters->codec_id);
-    if (!codec)
-        return fail_media(clip->fault, "video_format",
-                          "this system's FFmpeg cannot decode the video's codec (%s); convert it to H.264 or VP9",
-                          ffmpeg->avcodec_get_name(parameters->codec_id));
+    const AVCodec *codec = NULL;
+    if (!codec_find(clip, raw, &codec))
+        return false;
     clip->decoder = ffmpeg->avcodec_alloc_context3(codec);
     clip->packet = ffmpeg->av_packet_alloc();
     clip->frame = ffmpeg->av_frame_alloc();
@@ -219,7 +235,7 @@ static bool decoder_open(Clip *clip)
     return status_check(clip, ffmpeg->avcodec_open2(clip->decoder, codec, NULL));
 }
 
-Clip *clip_open(Text bytes, ClipTiming *timing, MediaFault fault)
+Clip *clip_open(Text bytes, bool raw, ClipTiming *timing, MediaFault fault)
 {
     Container container;
     Ffmpeg ffmpeg;
@@ -231,7 +247,8 @@ Clip *clip_open(Text bytes, ClipTiming *timing, MediaFault fault)
         return NULL;
     }
     *clip = (Clip){.ffmpeg = ffmpeg, .fault = fault, .container = container, .bytes = bytes};
-    if (demuxer_open(clip, container.demuxer) && stream_choose(clip) && timing_read(clip, timing) && decoder_open(clip))
+    if (demuxer_open(clip, container.demuxer) && stream_choose(clip) && timing_read(clip, timing) &&
+        decoder_open(clip, raw))
         return clip;
     clip_close(clip);
     return NULL;

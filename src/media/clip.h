@@ -11,8 +11,9 @@ typedef struct {
     size_t frame_count; /* as the container states or implies; 0 when it does neither */
 } ClipTiming;
 
-/* Refuses what the headers show to be too large or too long. Later calls report to the same `fault`. */
-Clip *clip_open(Text bytes, ClipTiming *timing, MediaFault fault);
+/* Refuses what the headers show to be too large or too long. Later calls report to the same `fault`. `raw` is as
+ * in Canvas. */
+Clip *clip_open(Text bytes, bool raw, ClipTiming *timing, MediaFault fault);
 void clip_close(Clip *clip);
 
 /* Refuses a clip of this many frames if it is too long. */

@@ -31,9 +31,9 @@ static bool utilities_load(Ffmpeg *ffmpeg, MediaFault fault)
         return false;
     if (first)
         ffmpeg->av_log_set_level(AV_LOG_QUIET);
-    return LOAD(av_dict_free) && LOAD(av_dict_set_int) && LOAD(av_display_rotation_get) && LOAD(av_frame_alloc) &&
-           LOAD(av_frame_free) && LOAD(av_frame_get_buffer) && LOAD(av_frame_unref) && LOAD(av_free) &&
-           LOAD(av_malloc) && LOAD(av_opt_set_int) && LOAD(av_pix_fmt_desc_get) && LOAD(av_strdup);
+    return LOAD(av_dict_free) && LOAD(av_dict_get) && LOAD(av_dict_set_int) && LOAD(av_display_rotation_get) &&
+           LOAD(av_frame_alloc) && LOAD(av_frame_free) && LOAD(av_frame_get_buffer) && LOAD(av_frame_unref) &&
+           LOAD(av_free) && LOAD(av_malloc) && LOAD(av_opt_set_int) && LOAD(av_pix_fmt_desc_get) && LOAD(av_strdup);
 }
 
 static bool codecs_load(Ffmpeg *ffmpeg, MediaFault fault)
@@ -41,8 +41,9 @@ static bool codecs_load(Ffmpeg *ffmpeg, MediaFault fault)
     void *library = NULL;
     return library_load(&library, LIBRARY_NAME("avcodec", LIBAVCODEC_VERSION_MAJOR), fault) && LOAD(av_packet_alloc) &&
            LOAD(av_packet_free) && LOAD(av_packet_unref) && LOAD(avcodec_alloc_context3) &&
-           LOAD(avcodec_find_decoder) && LOAD(avcodec_free_context) && LOAD(avcodec_get_name) && LOAD(avcodec_open2) &&
-           LOAD(avcodec_parameters_to_context) && LOAD(avcodec_receive_frame) && LOAD(avcodec_send_packet);
+           LOAD(avcodec_find_decoder) && LOAD(avcodec_find_decoder_by_name) && LOAD(avcodec_free_context) &&
+           LOAD(avcodec_get_name) && LOAD(avcodec_open2) && LOAD(avcodec_parameters_to_context) &&
+           LOAD(avcodec_receive_frame) && LOAD(avcodec_send_packet);
 }
 
 static bool formats_load(Ffmpeg *ffmpeg, MediaFault fault)

@@ -21,6 +21,7 @@
 
 typedef struct {
     LATE_FUNCTION(av_dict_free);
+    LATE_FUNCTION(av_dict_get);
     LATE_FUNCTION(av_dict_set_int);
     LATE_FUNCTION(av_display_rotation_get);
     LATE_FUNCTION(av_frame_alloc);
@@ -39,6 +40,7 @@ typedef struct {
     LATE_FUNCTION(av_packet_unref);
     LATE_FUNCTION(avcodec_alloc_context3);
     LATE_FUNCTION(avcodec_find_decoder);
+    LATE_FUNCTION(avcodec_find_decoder_by_name);
     LATE_FUNCTION(avcodec_free_context);
     LATE_FUNCTION(avcodec_get_name);
     LATE_FUNCTION(avcodec_open2);

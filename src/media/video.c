@@ -77,7 +77,7 @@ static bool frames_sample(Reading *reading, Clip *clip)
 static bool frames_sample_anew(Reading *reading)
 {
     ClipTiming timing;
-    Clip *clip = clip_open(reading->bytes, &timing, reading->fault);
+    Clip *clip = clip_open(reading->bytes, reading->options.raw, &timing, reading->fault);
     bool sampled = clip && frames_sample(reading, clip);
     clip_close(clip);
     return sampled;
@@ -92,7 +92,7 @@ static bool count_is_understated(const Reading *reading)
 
 static bool frames_read(Reading *reading)
 {
-    Clip *clip = clip_open(reading->bytes, &reading->timing, reading->fault);
+    Clip *clip = clip_open(reading->bytes, reading->options.raw, &reading->timing, reading->fault);
     bool stated = reading->timing.frame_count > 0;
     if (stated)
         reading->sampling = sampling_choose(reading->timing.frame_count, reading->timing.frames_per_second);

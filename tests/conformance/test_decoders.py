@@ -6,6 +6,7 @@ import cv2
 import numpy
 import pytest
 from media_files import pixels
+from PIL import Image
 from sample_images import ink, on_ground
 
 
@@ -106,6 +107,20 @@ def test_a_transparent_video_is_put_on_a_ground(tmp_path, colour, ground):
     ffmpeg("-i", tmp_path / "frame.png", "-c:v", "qtrle", tmp_path / "ink.mov")
     assert pixels("video", tmp_path / "ink.mov")[1] == 2 * on_ground(ink(colour), ground).tobytes()
     assert_sampled_as_by_opencv(tmp_path / "ink.mov", "raw-video")
+
+
+@pytest.mark.parametrize("codec", ["libvpx", "libvpx-vp9"])
+@pytest.mark.parametrize(("colour", "ground"), [("black", "white"), ("white", "black")])
+def test_a_transparent_webm_is_put_on_a_ground(tmp_path, codec, colour, ground):
+    """The coding is lossy, so the frame is the one that the ffmpeg program decodes."""
+    ink(colour).save(tmp_path / "frame.png")
+    ffmpeg("-i", tmp_path / "frame.png", "-c:v", codec, "-auto-alt-ref", 0, tmp_path / "ink.webm")
+    ffmpeg("-c:v", codec, "-i", tmp_path / "ink.webm", tmp_path / "decoded.png")
+    with Image.open(tmp_path / "decoded.png") as frame:
+        wanted = on_ground(frame, ground)
+    assert numpy.ptp(wanted) > 200
+    assert pixels("video", tmp_path / "ink.webm")[1] == 2 * wanted.tobytes()
+    assert_sampled_as_by_opencv(tmp_path / "ink.webm", "raw-video")
 
 
 def test_all_fragments_are_sampled_where_the_header_counts_only_the_first(tmp_path):
