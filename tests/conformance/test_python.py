@@ -177,6 +177,7 @@ def test_errors_have_types_and_name_the_cause(package, model, served):
         ({"images": [pixels, MP4]}, r"images\[1\]"),
         ({"images": [pixels.astype(float)]}, "uint8"),
         ({"images": [Image.new("F", (8, 8), 0.5)]}, "0 to 255"),
+        ({"images": [Image.new("I", (8, 8), -1000)]}, "0 to 65535"),
         ({"videos": [[pixels, pixels[1:]]]}, "differ in size"),
         ({"videos": [package.Frames([pixels], 0)]}, "above 0"),
     ):

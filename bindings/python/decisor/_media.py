@@ -99,6 +99,10 @@ def _pil_pixels(image: Any) -> tuple[bytes, _Layout]:
         least, most = image.getextrema()
         if least < 0 or most > 255 or 0 < most <= 1:
             raise RequestError(f"an image of floats must be scaled to 0 to 255; this one has {least:g} to {most:g}")
+    if image.mode == "I":
+        least, most = image.getextrema()
+        if least < 0 or most > 65535:
+            raise RequestError(f"an image of integers must be scaled to 0 to 65535; this one has {least} to {most}")
     if image.mode.startswith("I"):
         pixel_format, data = GREY16, image.convert("I").convert("I;16").tobytes("raw", "I;16N")
     else:
