@@ -1,6 +1,8 @@
 """The image decoders against Pillow and pillow-heif, on files that are made here."""
 
+import base64
 import io
+import json
 import struct
 import subprocess
 import zlib
@@ -8,11 +10,12 @@ import zlib
 import numpy
 import pillow_heif
 import pytest
-from media_files import pixels, png_of
+from media_files import base64_of, pixels, png_of
 from PIL import Image, ImageFilter, ImageOps
 from reference.sample_media import draw_scene
 from sample_images import exif_of, file_of, ink, misread_images, on_ground, scene
-from support import BUILD
+from serving import Server
+from support import BUILD, MODELS3, REQUESTS3
 
 pillow_heif.register_heif_opener()
 
@@ -101,6 +104,42 @@ def test_ink_is_put_on_a_ground_that_shows_it(read, kind, colour, ground):
 def test_what_the_authors_misread_is_read_as_its_twin(read, name):
     file, twin = misread_images()[name]
     assert read("image", file) == read("raw-image", file_of(twin, "PNG")) != read("raw-image", file)
+
+
+@pytest.fixture(params=["batch", "serve"])
+def answers(request, decisor, environment):
+    """Of each file in turn."""
+
+    def run(files, *flags):
+        options = ["-m", MODELS3 / "d3-causal", "--precision", "f32", "--max-pixels", 4096, *flags]
+        bodies = [REQUESTS3["one-image"] | {"images": [base64_of(file)]} for file in files]
+        if request.param == "serve":
+            with Server(*options, env=environment) as server:
+                return [server.post(body).json()["answers"] for body in bodies]
+        output = decisor("batch", "-", *options, stdin="".join(json.dumps(body) + "\n" for body in bodies)).stdout
+        return [json.loads(line)["answers"] for line in output.splitlines()]
+
+    return run
+
+
+@pytest.mark.filterwarnings("ignore:Palette images")
+@pytest.mark.parametrize("flags", [[], ["--raw-input"], ["--raw-input", "--upright"]], ids=str)
+def test_batch_and_serve_answer_as_for_what_pillow_shows(answers, flags):
+    files, twins = [], []
+    for name, (file, twin) in misread_images().items():
+        is_misread = "--raw-input" in flags and not ("--upright" in flags and "turned" in name)
+        files.append(file)
+        twins.append(file_of(opened(file).convert("RGB") if is_misread else twin, "PNG"))
+    found = answers(files + twins, *flags)
+    assert found[: len(files)] == found[len(files) :]
+
+
+def test_the_reported_turned_photo_is_answered_upright(answers, data):
+    row = json.loads((data / "faults" / "exif-silent-in-batch" / "a.jsonl").read_bytes().splitlines()[0])
+    file = base64.b64decode(row["images"][0])
+    twins = [file_of(image, "PNG") for image in (ImageOps.exif_transpose(opened(file)), opened(file))]
+    found, upright, stored = answers([file, *twins])
+    assert found == upright != stored
 
 
 @pytest.mark.parametrize(("colour_type", "channels"), [(0, 1), (2, 3), (4, 2), (6, 4)])
@@ -255,6 +294,11 @@ def test_a_large_photo_is_scaled_as_it_is_decoded(read, photo, name):
     upright = ImageOps.exif_transpose(opened(file))
     wanted = upright.resize((1472, 1088) if upright.size == photo.size else (1088, 1472))
     assert gaps(read("image", file), wanted).mean() < 1
+
+
+def test_the_reported_large_photo(read, data):
+    file = (data / "faults" / "photo-over-16mp" / "a.jpg").read_bytes()
+    assert gaps(read("image", file), opened(file).resize((1472, 1088))).mean() < 1
 
 
 def test_large_pixels_are_averaged_as_by_pillow(read, photo):

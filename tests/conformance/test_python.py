@@ -90,6 +90,7 @@ def test_images_come_in_every_form(model, served, tmp_path):
         assert_is_the_references(model.system_one(**request | {"images": [image]}), "one-image")
 
 
+@pytest.mark.filterwarnings("ignore:Palette images")
 @pytest.mark.parametrize("options", [{}, {"raw_input": True}, {"raw_input": True, "upright": True}], ids=str)
 def test_pil_images_and_arrays_are_read_as_their_files_are(package, options):
     with package.load(VISION, precision="f32", max_pixels=4096, **options) as loaded:

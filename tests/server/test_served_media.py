@@ -128,7 +128,7 @@ def test_bad_media_names_its_entry_and_asset(server):
 
 
 def test_files_over_the_limit(server):
-    refused_as_bad(server.post(asking(images=[base64_of(PNG.ljust(16 * MIB + 1))])), "image_too_large")
+    refused_as_bad(server.post(asking(images=[base64_of(PNG.ljust(64 * MIB + 1))])), "image_too_large")
     refused_as_bad(server.post(asking(videos=[base64_of(MP4.ljust(32_000_001))])), "video_too_large")
 
 

@@ -80,8 +80,8 @@ static const char *size_fault(Size size, bool is_video)
 
 TEST(sources_are_refused_just_past_the_limits)
 {
-    assert_string_equal(size_fault((Size){4000, 4000}, false), "none");
-    assert_string_equal(size_fault((Size){4001, 4000}, false), "image_pixels");
+    assert_string_equal(size_fault((Size){16384, 12288}, false), "none");
+    assert_string_equal(size_fault((Size){16385, 12288}, false), "image_pixels");
     assert_string_equal(size_fault((Size){3840, 2160}, true), "none");
     assert_string_equal(size_fault((Size){3840, 2161}, true), "video_pixels");
     assert_string_equal(size_fault((Size){10, 2000}, false), "none");
