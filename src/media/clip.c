@@ -14,6 +14,7 @@
 enum {
     READ_BYTES = 1 << 15,
     MAX_STREAMS = 64,
+    LEAST_BLANK_BYTES = 16,
     DEFAULT_FRAMES_PER_SECOND = 24,
     /* Decoders hold their padded frames against this cap. The exact limit is size_check()'s. */
     MAX_DECODER_PIXELS = MAX_VIDEO_SOURCE_PIXELS / 4 * 5,
@@ -302,6 +303,17 @@ static bool damage_note(Clip *clip, int64_t time)
     return true;
 }
 
+/* Some codecs that predict frames take zeros for "no change". Uncompressed frames can rightly be zeros, and so can a
+ * placeholder of a few bytes. */
+static bool packet_is_blank(const Clip *clip)
+{
+    const AVCodecDescriptor *codec = clip->decoder->codec_descriptor;
+    const uint8_t *bytes = clip->packet->data;
+    size_t length = (size_t)clip->packet->size;
+    return codec && !(codec->props & AV_CODEC_PROP_INTRA_ONLY) && length >= LEAST_BLANK_BYTES && bytes[0] == 0 &&
+           memcmp(bytes, bytes + 1, length - 1) == 0;
+}
+
 /* What decoders pass over in silence. No AV1 unit starts with a zero. In MP4 and Matroska, HEVC's configuration starts
  * with its version, 1, and gives the width of the units' lengths. */
 static bool packet_is_damaged(const Clip *clip)
@@ -309,7 +321,8 @@ static bool packet_is_damaged(const Clip *clip)
     const AVCodecParameters *codec = clip->stream->codecpar;
     Text units = {(const char *)clip->packet->data, (size_t)clip->packet->size};
     bool has_lengths = codec->codec_id == AV_CODEC_ID_HEVC && codec->extradata_size > 21 && codec->extradata[0] == 1;
-    return clip->packet->flags & AV_PKT_FLAG_CORRUPT || (codec->codec_id == AV_CODEC_ID_AV1 && units.data[0] == 0) ||
+    return clip->packet->flags & AV_PKT_FLAG_CORRUPT || packet_is_blank(clip) ||
+           (codec->codec_id == AV_CODEC_ID_AV1 && units.data[0] == 0) ||
            (has_lengths && hevc_is_zeroed(units, (codec->extradata[21] & 3U) + 1));
 }
 

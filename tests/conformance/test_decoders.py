@@ -171,7 +171,9 @@ ZEROED = {
     "fragmented.mp4": f"{H264} -g 10 -movflags frag_keyframe+empty_moov",
     "vp9.mp4": f"{VP9} -movflags faststart",
     "av1.mp4": "-c:v libaom-av1 -usage realtime -cpu-used 8 -movflags faststart",
+    "animation.mov": "-c:v qtrle -movflags faststart",
     "a.webm": VP9,
+    "transparent.webm": f"{VP9} -pix_fmt yuva420p",
     "live.webm": f"{VP9} -live 1",
     "a.mkv": H264,
     "a.ts": H264,
@@ -198,6 +200,12 @@ def test_a_clip_cut_from_a_longer_one_is_not_damaged(tmp_path, codec):
     stream = make_clip(tmp_path / "whole.ts", 10, 60, codec).read_bytes()
     (tmp_path / "part.ts").write_bytes(stream[len(stream) // 188 // 4 * 188 : len(stream) // 188 * 3 // 4 * 188])
     assert "reason" not in pixels("video", tmp_path / "part.ts")[0]
+
+
+def test_an_uncompressed_black_video_is_not_damaged(tmp_path):
+    source = "color=black:s=96x64:r=2:d=2"
+    ffmpeg("-f", "lavfi", "-i", source, "-c:v", "rawvideo", "-pix_fmt", "rgb24", tmp_path / "black.mov")
+    assert_sampled_as_by_opencv(tmp_path / "black.mov")
 
 
 def test_a_live_recording_that_was_broken_off_is_read_as_far_as_it_goes(tmp_path):
