@@ -167,7 +167,7 @@ static bool line_answer(Session *session, const Buffer *line, Error *error)
     Error fault = {DECISOR_ERROR_REQUEST, "the message is over 96 MiB, or too large for memory"};
     Text text = text_without_byte_order_mark(buffer_text(line));
     const Json *message = line->failed ? NULL : json_parse(&session->arena, text, DECISOR_ERROR_REQUEST, &fault);
-    if (json_is(message, JSON_ARRAY) && message->count > 0)
+    if (message && message->kind == JSON_ARRAY && message->count > 0)
         batch_answer(session, message);
     else if (wants_reply(message))
         message_answer(session, message, fault.message);
