@@ -4,9 +4,9 @@ import json
 import shutil
 
 import pytest
+from hub_user import EXTRAS, NAME, User
 from mock_hub import MockHub, read_folder
 from support import FORMATS
-from test_pull import EXTRAS, NAME, User
 
 LORA, BASE_FILES = read_folder(FORMATS / "lora"), read_folder(FORMATS / "lora-base")
 BASE, BASE_REVISION = json.loads(LORA["config.json"])["backbone"].values()
