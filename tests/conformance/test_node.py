@@ -64,6 +64,46 @@ def test_a_download_is_kept(project, environment):
     assert ask(project, environment, f"{site.url}/tiny", 1) == first
 
 
+@pytest.mark.parametrize("variable", ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
+def test_offline_serves_only_the_storage(project, environment, variable):
+    script = """
+        import { load } from "decisor";
+        const loading = load("acme/tiny", { hub: process.argv[1], precision: "f32", threads: 1 });
+        console.log(await loading.then(() => "loaded", (error) => `${error.code}: ${error.message}`));
+    """
+    env = environment | {"DECISOR_CACHE": str(project / "cache"), "HF_HUB_OFFLINE": "0"}
+    with Site({"/acme/tiny/resolve/main/": MODEL}) as site:
+        command = ["node", "--input-type=module", "--eval", script, site.url]
+        found = [
+            subprocess.check_output(command, cwd=project, env=env | {variable: value}, text=True, timeout=300)
+            for value in "101"
+        ]
+    assert found[0].startswith("unavailable") and variable in found[0] and found[1:] == ["loaded\n"] * 2
+
+
+@pytest.mark.parametrize("is_in_place", [True, False])
+def test_new_weights_never_mix_with_the_old(project, environment, is_in_place):
+    script = """
+        import fs from "node:fs";
+        import { load } from "decisor";
+        const [folder, file, written, request] = process.argv.slice(1);
+        const model = await load(folder, { precision: "q8", threads: 1, cacheMb: 0 });
+        const before = await model.systemOne(request);
+        fs.writeFileSync(written, fs.readFileSync(file).map((byte, at) => (at % 2 ? byte : 0)));
+        fs.renameSync(written, file);
+        console.log(JSON.stringify([before, await model.systemOne(request).catch((error) => error.message)]));
+    """
+    folder = shutil.copytree(MODEL, project / "model")
+    file = max(folder.rglob("*.safetensors"), key=lambda path: path.stat().st_size)
+    words = [folder, file, file if is_in_place else project / "new", json.dumps(REQUEST)]
+    env = environment | {"DECISOR_CACHE": str(project / "cache")}
+    output = subprocess.check_output(
+        ["node", "--input-type=module", "--eval", script, *words], cwd=project, env=env, timeout=300
+    )
+    before, after = json.loads(output)
+    assert "was changed while the model was open" in after if is_in_place else after == before
+
+
 def test_a_rate_limit_is_waited_out(project, environment):
     with Site({"/tiny/": MODEL}) as site:
         site.faults |= {

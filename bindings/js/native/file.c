@@ -62,7 +62,8 @@ bool file_stamp_read(const MappedFile *file, FileStamp *stamp, Error *error)
 bool file_read_at(const MappedFile *file, uint64_t offset, void *bytes, size_t length, Error *error)
 {
     return host_read(file->descriptor, (double)offset, bytes, length) ||
-           fail(error, DECISOR_ERROR_SYSTEM, "the stored file can no longer be read; load the model again");
+           fail(error, DECISOR_ERROR_SYSTEM,
+                "the file was changed while the model was open, or can no longer be read; load the model again");
 }
 
 void file_release(const MappedFile *file, const void *start, size_t length)

@@ -166,6 +166,9 @@ export class Files {
 
   /** @param {string} url */
   async download(url) {
+    const { offlineVariable } = this.host;
+    const variable = url.startsWith(`${this.settings.hub}/`) && offlineVariable && offlineVariable();
+    if (variable) throw new DecisorError("unavailable", `${url} is not stored, and ${variable} forbids downloading it`);
     const response = await fetchPatiently(url).catch((error) => {
       const hint = error.cause ? "" : ", or does not let this page read it"; // only Node gives a cause
       throw failureOf(error.cause || error, "network", `${url} cannot be reached${hint}`);

@@ -69,6 +69,8 @@ export interface Platform {
   // In the worker:
   startEngine(variant: string, members: object): Promise<Engine>;
   openDisk(): Promise<Disk>;
+  /** The name of an environment variable that forbids downloads from the hub. */
+  offlineVariable?(): string | undefined;
   /** Null when there is none. */
   openLocal(url: string): Promise<StoredFile | null>;
 }

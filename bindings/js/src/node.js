@@ -14,6 +14,7 @@ import { here } from "./here.js";
 const STEP_BYTES = 1 << 26;
 const UNFINISHED = ".tmp";
 const ABANDONED_MS = 6 * 3600 * 1000;
+const OFFLINE_VARIABLES = ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"];
 
 /** @type {(threadId: number) => string} */
 const endingOf = (threadId) => `.${process.pid}-${threadId}${UNFINISHED}`;
@@ -31,7 +32,7 @@ function storageFolder() {
 async function openFile(name) {
   if (!fs.existsSync(name) || !fs.statSync(name).isFile()) return null;
   const descriptor = fs.openSync(name, "r");
-  const { size, ctimeMs } = fs.fstatSync(descriptor);
+  const { size, ctimeMs, mtimeMs } = fs.fstatSync(descriptor);
   return {
     size,
     modified: ctimeMs,
@@ -41,6 +42,7 @@ async function openFile(name) {
         if (count === 0) throw new Error("past the end");
         done += count;
       }
+      if (fs.fstatSync(descriptor).mtimeMs !== mtimeMs) throw new Error("it was overwritten");
     },
     close: () => fs.closeSync(descriptor),
   };
@@ -83,6 +85,8 @@ async function createFile(name) {
 export default {
   cores: os.availableParallelism ? os.availableParallelism() : os.cpus().length,
   canShareMemory: true,
+
+  offlineVariable: () => OFFLINE_VARIABLES.find((name) => /^(1|true|yes|on)$/i.test(process.env[name] || "")),
 
   folderUrl(name) {
     if (!fs.existsSync(name) || !fs.statSync(name).isDirectory()) throw new Error("no such folder");
