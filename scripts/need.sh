@@ -29,6 +29,7 @@ brew_install() {
         case $job in
         build) formulas="cmake openssl@3 libmicrohttpd zstd libpng jpeg-turbo webp giflib libheif libtiff ffmpeg libcsv" ;;
         test) formulas="cmocka pytest pkgconf" ;;
+        venv) formulas=python ;;
         *) echo "need.sh: $job needs Linux" >&2 && exit 1 ;;
         esac
         for formula in $formulas; do
@@ -105,6 +106,9 @@ for job in "$@"; do
         program fish fish
         program chromium chromium
         program chromedriver chromium-driver
+        module ensurepip python3-venv
+        ;;
+    venv)
         module ensurepip python3-venv
         ;;
     bench)
