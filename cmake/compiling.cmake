@@ -10,8 +10,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set_property(GLOBAL PROPERTY TARGET_MESSAGES OFF)
 
 # Without contraction, arithmetic is exactly what the source says, so a loop and its tail give the same bits.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes
-                    -Wmissing-prototypes -Wvla $<$<BOOL:${DECISOR_WERROR}>:-Werror>)
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wvla
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
+                    $<$<BOOL:${DECISOR_WERROR}>:-Werror>)
 
 set(core_definitions _GNU_SOURCE _DARWIN_C_SOURCE DECISOR_VERSION="${PROJECT_VERSION}")
 

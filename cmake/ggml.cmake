@@ -1,31 +1,25 @@
 # The module that runs models on GPUs. It holds its own copy of the few parts of the core that it calls.
 find_package(ggml CONFIG)
 if(NOT ggml_FOUND)
-  message(FATAL_ERROR "No ggml was found. Install ggml 1.0, or llama.cpp, built for your GPU; if it is not in a usual "
-                      "place, name its prefix: make gpu GGML=/opt/ggml. docs/gpu.md has the steps.")
+  message(FATAL_ERROR "No ggml was found. `make gpu` builds one; `make gpu GGML=PREFIX` takes one that is installed there.")
 endif()
-# Before 1.0 the version is in a file that CMake does not look for.
-if(NOT ggml_VERSION AND EXISTS "${ggml_DIR}/ggml-version.cmake")
-  file(STRINGS "${ggml_DIR}/ggml-version.cmake" line REGEX "^set\\(PACKAGE_VERSION ")
-  string(REGEX MATCH "([0-9]+)\\.[0-9.]+" ggml_VERSION "${line}")
-  set(ggml_VERSION_MAJOR "${CMAKE_MATCH_1}")
-endif()
-if(NOT ggml_VERSION MATCHES "^(1\\.[0-9]+|0\\.12)\\.")
-  message(FATAL_ERROR "${ggml_DIR} has ggml ${ggml_VERSION}, but Decisor needs 1.x or 0.12: the others lack DeltaNet, or "
-                      "call it differently. Name another: make gpu GGML=PREFIX.")
+if(NOT ggml_VERSION MATCHES "^1\\.")
+  message(FATAL_ERROR "${ggml_DIR} does not have ggml 1.x, which Decisor needs. `make gpu`, without GGML, builds it.")
 endif()
 if(DEFINED GGML_SHARED_LIB AND NOT GGML_SHARED_LIB)
   message(FATAL_ERROR "${ggml_DIR} has a static ggml; build it with -DBUILD_SHARED_LIBS=ON.")
 endif()
 
-file(GLOB module_sources CONFIGURE_DEPENDS src/backend/ggml/*.c)
+enable_language(CXX)
+file(GLOB module_sources CONFIGURE_DEPENDS src/backend/ggml/*.c src/backend/ggml/*.cpp)
 set(borrowed base/arena base/buffer base/decimal base/error base/file base/path base/pool base/system base/utf8
              package/coding package/tensor backend/patches)
 list(TRANSFORM borrowed REPLACE ".+" "src/\\0.c")
 add_library(decisor_ggml MODULE ${module_sources} ${borrowed})
 target_include_directories(decisor_ggml PRIVATE include src)
 target_include_directories(decisor_ggml SYSTEM PRIVATE "${GGML_INCLUDE_DIR}")
-target_compile_definitions(decisor_ggml PRIVATE ${core_definitions} GGML_MAJOR=${ggml_VERSION_MAJOR})
+target_compile_definitions(decisor_ggml PRIVATE ${core_definitions})
+target_compile_options(decisor_ggml PRIVATE -fexceptions) # ggml's pass through our C on their way to guard.cpp
 get_target_property(ggml_library ggml::ggml IMPORTED_LOCATION)
 get_target_property(ggml_base_library ggml::ggml-base IMPORTED_LOCATION)
 get_filename_component(ggml_folder "${ggml_library}" DIRECTORY)
@@ -38,7 +32,8 @@ if(GGML_BACKEND_DL)
 endif()
 
 # An installed libggml does not look beside itself for its back ends. The older kind of search path is inherited.
-set_target_properties(decisor_ggml PROPERTIES OUTPUT_NAME decisor-ggml SUFFIX .so INSTALL_RPATH "")
+set_target_properties(decisor_ggml PROPERTIES OUTPUT_NAME decisor-ggml SUFFIX .so INSTALL_RPATH "" CXX_STANDARD 11
+                                              CXX_VISIBILITY_PRESET hidden)
 if(NOT ggml_folder MATCHES "^(/usr)?/lib")
   set_target_properties(decisor_ggml PROPERTIES INSTALL_RPATH "${ggml_folder}")
 endif()

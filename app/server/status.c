@@ -7,20 +7,23 @@
 /* A step is one block of tokens through one layer: seconds at worst, for the largest model on one slow core. */
 static const double stalled_seconds = 300;
 
-static const char changed_files_reason[] = "a model's files were changed while it was open";
-
 static size_t loaded_count(const Server *server)
 {
     return server->phase >= PHASE_READY ? server->model_count : 0;
 }
 
-static bool has_changed_files(const Server *server)
+/* Why a model fails every request, or NULL. */
+static const char *failure_reason(const Server *server)
 {
     Error ignored;
-    for (size_t i = 0; i < loaded_count(server); i++)
-        if (scheduler_status(server->models[i].opened.model->scheduler).has_changed_files)
-            return true;
-    return !lost_pages_check(&ignored);
+    bool has_changed_files = !lost_pages_check(&ignored);
+    for (size_t i = 0; i < loaded_count(server); i++) {
+        SchedulerStatus status = scheduler_status(server->models[i].opened.model->scheduler);
+        if (status.has_lost_device)
+            return "a model's device is lost";
+        has_changed_files |= status.has_changed_files;
+    }
+    return has_changed_files ? "a model's files were changed while it was open" : NULL;
 }
 
 /* Why only a restart helps, or NULL. */
@@ -29,7 +32,7 @@ static const char *lasting_fault(const Server *server)
     for (size_t i = 0; i < loaded_count(server); i++)
         if (scheduler_status(server->models[i].opened.model->scheduler).step_seconds > stalled_seconds)
             return "a forward pass has stopped moving";
-    return has_changed_files(server) ? changed_files_reason : NULL;
+    return failure_reason(server);
 }
 
 static void phase_write(Buffer *output, Phase phase, const char *fault)
@@ -44,7 +47,7 @@ void health_handle(Call *call)
     const Server *server = call->server;
     Buffer *output = &call->reply;
     Phase phase = server->phase;
-    const char *fault = has_changed_files(server) ? changed_files_reason : NULL;
+    const char *fault = failure_reason(server);
     size_t count = phase >= PHASE_READY ? server->model_count : 0;
     buffer_append_string(output, "{\"api_version\":\"" API_VERSION "\"");
     phase_write(output, phase, fault);
@@ -130,7 +133,7 @@ void metrics_handle(Call *call)
     Server *server = call->server;
     Buffer *output = &call->reply;
     metric_write_heading(output, "ready", "gauge", "1 while questions are being answered.");
-    buffer_printf(output, "decisor_ready %d\n", server->phase == PHASE_READY && !has_changed_files(server));
+    buffer_printf(output, "decisor_ready %d\n", server->phase == PHASE_READY && !failure_reason(server));
     metric_write_heading(output, "live", "gauge",
                          "0 when a forward pass has stalled, or a model's files have changed.");
     buffer_printf(output, "decisor_live %d\n", !lasting_fault(server));

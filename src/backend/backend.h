@@ -3,11 +3,14 @@
 #ifndef DECISOR_BACKEND_BACKEND_H
 #define DECISOR_BACKEND_BACKEND_H
 
+#include <stdatomic.h>
+
 #include "base/pool.h"
 #include "package/backbone.h"
 
-/* The last two are only ever a device's own choice. */
-typedef enum { PRECISION_F32, PRECISION_Q8, PRECISION_Q4, PRECISION_BF16, PRECISION_F16 } Precision;
+/* The last three are only ever a device's own choice. */
+typedef enum { PRECISION_F32, PRECISION_Q8, PRECISION_Q4, PRECISION_BF16, PRECISION_F16, PRECISION_TF32 } Precision;
+enum { PRECISION_COUNT = PRECISION_TF32 + 1 };
 
 /* What a token is to its row. Tokens of one role look alike from row to row, so q8 centres each role on its own mean.
  */
@@ -55,11 +58,10 @@ typedef struct {
     float *rows;              /* the result: [width * height / 1024][hidden] */
 } TowerPicture;
 
-/* All that later tokens need of a row's first `length` tokens, at one precision. The memory belongs to the caller, is
- * aligned to 64 bytes, starts zeroed, and has the size that prefix_bytes() gives. It holds no pointers. */
+/* All that later tokens need of a row's first `length` tokens, at one precision. `state` is its backend's own. */
 typedef struct {
     size_t length;
-    char *state;
+    void *state;
 } Prefix;
 
 enum { NO_SLOT = -1 };
@@ -134,18 +136,30 @@ struct Backend {
     /* The leading layers that only look back, whatever the mask. */
     size_t causal_layers;
 
+    /* Waiting requests are gathered into passes of about this many tokens. */
+    size_t batch_tokens;
+
     /* A pass allocates all that it needs when it begins, and is finished when it has taken all of its steps. Steps are
      * short, and those of different passes may be interleaved. A pass can be ended at any time.
      * `hidden` is [read_count][hidden], in plan order. It and the plan must outlive the pass. */
     Pass *(*pass_begin)(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error);
     double (*pass_step)(Pass *pass); /* returns the share that is done: exactly 1 when finished */
     void (*pass_end)(Pass *pass);
+
+    /* Saved prefixes. The backend is first told how many bytes they may take in all, and may set that much aside.
+     * prefix_bytes() is SIZE_MAX for one that could never fit. prefix_allocate() gives a prefix of known length its
+     * state, and is false when there is no room now. */
+    bool (*reserve_prefixes)(Backend *backend, size_t budget_bytes, Error *error);
     size_t (*prefix_bytes)(const Backend *backend, Precision precision, size_t length);
+    bool (*prefix_allocate)(Backend *backend, Precision precision, Prefix *prefix);
+    void (*prefix_free)(Backend *backend, Precision precision, Prefix *prefix);
+
     void (*close)(Backend *backend);
     bool has_published_integers;
 
     /* Why the latest step returned PASS_FAILED. Only a device can fail, or reading weights that are not mapped. */
     Error failure;
+    atomic_bool is_lost; /* no later pass can succeed; any thread may read this */
 
     /* A device's alone. It has one precision, set when it opens. */
     Precision precision;
@@ -167,6 +181,7 @@ struct Backend {
      * pack() fills zeroed memory from the statistics of `samples`. It also runs `lead`, if any, whose one run saves a
      * prefix: in FP32 arithmetic, but kept in the form that integer passes take. */
     unsigned packer_version;
+    size_t (*state_bytes)(const Backend *backend, Precision precision, size_t length); /* of a prefix; no pointers */
     size_t (*packed_bytes)(Backend *backend);
     bool (*pack)(Backend *backend, const Plan *samples, const Plan *lead, char *packed, Progress progress,
                  Error *error);

@@ -7,10 +7,14 @@
 /* So that the CPU takes a second or so. Four layers hold one of each kind. */
 enum { CHECKED_WEIGHTS = 500000000, CHECKED_TOWER_WEIGHTS = 100000000, LEAST_CHECKED_LAYERS = 4 };
 
-/* For the hidden states, as a share of their length, and for a probability. With integer weights, ggml rounds the
- * activations to 8 bits too. */
-static const double float_limit = 0.05;
-static const double integer_limit = 0.15;
+/* For the hidden states, as a share of their length; a probability may move by twice that. With integer weights, ggml
+ * rounds the activations to 8 bits too. */
+static double gap_limit(const Backend *backend)
+{
+    if (backend->has_published_integers)
+        return 0.15;
+    return backend->precision == PRECISION_F32 ? 0.002 : backend->precision == PRECISION_BF16 ? 0.05 : 0.025;
+}
 
 static size_t checked_layers(const Backbone *backbone, size_t weights)
 {
@@ -47,7 +51,7 @@ static void answer_write(Buffer *text, const JobRow *row)
 static bool answers_compare(const Samples *wanted, const Samples *found, Error *error)
 {
     const Backend *backend = found->round.model->backend;
-    double limit = backend->has_published_integers ? integer_limit : float_limit;
+    double limit = gap_limit(backend);
     for (size_t row = 0; row < wanted->job.row_count; row++) {
         double gap = hidden_gap(&wanted->round, &found->round, row);
         if (gap <= limit && samples_gap(wanted, found, row) <= 2 * limit)
@@ -59,7 +63,7 @@ static bool answers_compare(const Samples *wanted, const Samples *found, Error *
         if (buffer_check(&text, error))
             error_set(error, DECISOR_ERROR_UNAVAILABLE,
                       "%s (%s) is refused, because it computes wrongly: for a built-in question it gives %s, and their "
-                      "hidden states are %.0f%% apart; try --precision f32, another driver or ggml, or --device cpu",
+                      "hidden states are %.1f%% apart; try --precision f32, another driver or ggml, or --device cpu",
                       backend->device, backend->isa, text.data, 100 * gap);
         buffer_free(&text);
         return false;

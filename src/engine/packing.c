@@ -13,7 +13,7 @@ enum { LEAD_OFFSET = 64 };
 static size_t weights_offset(const Model *model)
 {
     const Backend *backend = model->backend;
-    return LEAD_OFFSET + round_up(backend->prefix_bytes(backend, model->packed_precision, model->lead.count), 64);
+    return LEAD_OFFSET + round_up(backend->state_bytes(backend, model->packed_precision, model->lead.count), 64);
 }
 
 static size_t packed_bytes(const Model *model)

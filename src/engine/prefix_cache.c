@@ -3,13 +3,11 @@
 
 #include <stdlib.h>
 
-#include "base/system.h"
-
 enum { MAX_ENTRIES = 1024 };
 
 typedef struct PrefixEntry {
     Prefix prefix; /* first, so that a Prefix leads back to its entry */
-    Region region;
+    size_t bytes;
     struct PrefixEntry *next;
     size_t holders;
     bool is_filled;
@@ -44,11 +42,6 @@ PrefixMatch prefix_cache_find(const PrefixCache *cache, const Token *tokens, siz
     return match;
 }
 
-static size_t entry_bytes(const PrefixEntry *entry)
-{
-    return entry->region.size + sizeof *entry + entry->prefix.length * sizeof(Token);
-}
-
 static void entry_unlink(PrefixCache *cache, const PrefixEntry *entry)
 {
     PrefixEntry **link = &cache->entries;
@@ -60,9 +53,9 @@ static void entry_unlink(PrefixCache *cache, const PrefixEntry *entry)
 static void entry_drop(PrefixCache *cache, PrefixEntry *entry)
 {
     entry_unlink(cache, entry);
-    cache->used_bytes -= entry_bytes(entry);
+    cache->used_bytes -= entry->bytes;
     cache->count--;
-    region_free(&entry->region);
+    cache->backend->prefix_free(cache->backend, cache->precision, &entry->prefix);
     free(entry);
 }
 
@@ -81,7 +74,7 @@ static bool room_make(PrefixCache *cache, size_t bytes)
 {
     size_t held_bytes = 0;
     for (const PrefixEntry *entry = cache->entries; entry; entry = entry->next)
-        held_bytes += entry->holders > 0 ? entry_bytes(entry) : 0;
+        held_bytes += entry->holders > 0 ? entry->bytes : 0;
     if (held_bytes + bytes > cache->budget_bytes)
         return false;
     while (cache->used_bytes + bytes > cache->budget_bytes || cache->count == MAX_ENTRIES)
@@ -97,18 +90,21 @@ Prefix *prefix_cache_reserve(PrefixCache *cache, const Token *tokens, size_t cou
             return NULL;
     size_t state_bytes = cache->backend->prefix_bytes(cache->backend, cache->precision, count);
     size_t own_bytes = sizeof(PrefixEntry) + count * sizeof(Token);
-    PrefixEntry *entry = room_make(cache, region_size(state_bytes) + own_bytes) ? calloc(1, own_bytes) : NULL;
-    Error ignored;
-    if (!entry || !region_allocate(&entry->region, state_bytes, "cache a prefix", &ignored)) {
-        free(entry);
+    bool fits = state_bytes <= cache->budget_bytes && room_make(cache, state_bytes + own_bytes);
+    PrefixEntry *entry = fits ? malloc(own_bytes) : NULL;
+    if (!entry)
         return NULL;
+    *entry = (PrefixEntry){{count, NULL}, state_bytes + own_bytes, .holders = 1};
+    while (!cache->backend->prefix_allocate(cache->backend, cache->precision, &entry->prefix)) {
+        if (!oldest_drop(cache)) {
+            free(entry);
+            return NULL;
+        }
     }
-    entry->prefix = (Prefix){count, entry->region.data};
-    entry->holders = 1;
     memcpy(entry->tokens, tokens, count * sizeof(Token));
     entry->next = cache->entries;
     cache->entries = entry;
-    cache->used_bytes += entry_bytes(entry);
+    cache->used_bytes += entry->bytes;
     cache->count++;
     return &entry->prefix;
 }

@@ -8,7 +8,7 @@
 
 /* Starts zeroed but for the first three fields. */
 typedef struct {
-    const Backend *backend;
+    Backend *backend;
     Precision precision;
     size_t budget_bytes;
     size_t used_bytes; /* those that are still being filled included */

@@ -10,7 +10,7 @@
 #include "engine/file_watch.h"
 #include "engine/round.h"
 
-enum { LANE_COUNT = 6, FIRST_LANE_TOKENS = 256, LEAST_ROUND_TOKENS = 512, ANSWERS_SHARE = 32, PICTURES_SHARE = 4 };
+enum { LANE_COUNT = 6, FIRST_LANE_TOKENS = 256, ANSWERS_SHARE = 32, PICTURES_SHARE = 4 };
 
 /* A token at f32 takes about as long as this many otherwise. */
 enum { RECHECK_COST = 4 };
@@ -185,7 +185,8 @@ static void lane_start(Scheduler *scheduler, size_t index)
         return;
     lane->seconds = lane->step_seconds = lane->credit = 0;
     Error error;
-    if (round_gather(scheduler, index, first, size_max(lane_tokens(index), LEAST_ROUND_TOKENS), &error))
+    size_t budget = size_max(lane_tokens(index), scheduler->model->backend->batch_tokens);
+    if (round_gather(scheduler, index, first, budget, &error))
         return;
     scheduler->needs_file_check = true;
     /* Memory is short. A job only fails if it does not fit alone, with nothing cached. */
@@ -330,6 +331,7 @@ Scheduler *scheduler_start(const Model *model, const decisor_options *options, E
     pthread_mutex_init(&scheduler->lock, NULL);
     pthread_cond_init(&scheduler->wake, NULL);
     if (file_watch_start(&scheduler->watch, model, error) &&
+        model->backend->reserve_prefixes(model->backend, scheduler->caches.prefixes.budget_bytes, error) &&
         (!SCHEDULER_HAS_THREAD || thread_start(&scheduler->thread, scheduler_loop, scheduler, error)))
         return scheduler;
     scheduler_free(scheduler);
@@ -399,5 +401,6 @@ SchedulerStatus scheduler_status(Scheduler *scheduler)
     SchedulerStatus status = scheduler->status;
     status.step_seconds = scheduler->awake_at > 0 ? system_seconds() - scheduler->awake_at : 0;
     pthread_mutex_unlock(&scheduler->lock);
+    status.has_lost_device = atomic_load(&scheduler->model->backend->is_lost);
     return status;
 }

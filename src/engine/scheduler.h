@@ -38,6 +38,7 @@ typedef struct {
     size_t cache_bytes;
     double step_seconds;    /* how long the current step has been running; 0 when idle */
     bool has_changed_files; /* so every job fails */
+    bool has_lost_device;   /* likewise */
 } SchedulerStatus;
 
 SchedulerStatus scheduler_status(Scheduler *scheduler);

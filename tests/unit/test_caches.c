@@ -13,8 +13,22 @@ static size_t prefix_bytes(const Backend *backend, Precision precision, size_t l
     return length * TOKEN_BYTES;
 }
 
-static const Backend attending = {.prefix_bytes = prefix_bytes};
-static const Backend recurring = {.prefix_bytes = prefix_bytes, .is_recurrent = true};
+static bool prefix_allocate(Backend *backend, Precision precision, Prefix *prefix)
+{
+    prefix->state = malloc(prefix_bytes(backend, precision, prefix->length));
+    return prefix->state != NULL;
+}
+
+static void prefix_free(Backend *backend, Precision precision, Prefix *prefix)
+{
+    (void)backend;
+    (void)precision;
+    free(prefix->state);
+}
+
+#define PREFIX_FUNCTIONS .prefix_bytes = prefix_bytes, .prefix_allocate = prefix_allocate, .prefix_free = prefix_free
+static Backend attending = {PREFIX_FUNCTIONS};
+static Backend recurring = {PREFIX_FUNCTIONS, .is_recurrent = true};
 
 static Prefix *prefix_add(PrefixCache *cache, const Token *tokens)
 {

@@ -115,7 +115,7 @@ static Prefix *prefix_make(Bench *bench, size_t length)
     const Backend *backend = bench->model->backend;
     Prefix *prefix = arena_array(&bench->arena, Prefix, 1);
     *prefix =
-        (Prefix){length, arena_allocate(&bench->arena, backend->prefix_bytes(backend, bench->precision, length), 1)};
+        (Prefix){length, arena_allocate(&bench->arena, backend->state_bytes(backend, bench->precision, length), 1)};
     return prefix;
 }
 

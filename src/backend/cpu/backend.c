@@ -134,6 +134,33 @@ static bool cpu_init(Cpu *cpu, const char *isa, Error *error)
     return cpu->tower != NULL;
 }
 
+static bool cpu_reserve_prefixes(Backend *backend, size_t budget_bytes, Error *error)
+{
+    (void)backend;
+    (void)budget_bytes;
+    (void)error;
+    return true;
+}
+
+static size_t cpu_prefix_bytes(const Backend *backend, Precision precision, size_t length)
+{
+    return region_size(cpu_state_bytes(backend, precision, length));
+}
+
+static bool cpu_prefix_allocate(Backend *backend, Precision precision, Prefix *prefix)
+{
+    Region region = {0};
+    Error ignored;
+    bool ok = region_allocate(&region, cpu_state_bytes(backend, precision, prefix->length), "cache a prefix", &ignored);
+    prefix->state = region.data;
+    return ok;
+}
+
+static void cpu_prefix_free(Backend *backend, Precision precision, Prefix *prefix)
+{
+    region_free(&(Region){prefix->state, cpu_prefix_bytes(backend, precision, prefix->length)});
+}
+
 static void cpu_close(Backend *backend)
 {
     Cpu *cpu = (Cpu *)backend;
@@ -156,7 +183,12 @@ Backend *cpu_backend_open(const Backbone *backbone, const char *isa, Pool *pool,
                                .pass_step = cpu_pass_step,
                                .pass_end = cpu_pass_end,
                                .pass_begin_tapped = cpu_pass_begin_tapped,
+                               .batch_tokens = BLOCK_TOKENS,
+                               .reserve_prefixes = cpu_reserve_prefixes,
                                .prefix_bytes = cpu_prefix_bytes,
+                               .prefix_allocate = cpu_prefix_allocate,
+                               .prefix_free = cpu_prefix_free,
+                               .state_bytes = cpu_state_bytes,
                                .packer_version = PACKER_VERSION,
                                .choose_packing = cpu_choose_packing,
                                .packed_bytes = cpu_packed_bytes,

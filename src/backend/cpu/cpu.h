@@ -292,7 +292,7 @@ Pass *cpu_pass_begin(Backend *backend, const Plan *plan, Precision precision, fl
 Pass *cpu_pass_begin_tapped(Backend *backend, const Plan *plan, const Tap *tap, Error *error);
 double cpu_pass_step(Pass *pass);
 void cpu_pass_end(Pass *pass);
-size_t cpu_prefix_bytes(const Backend *backend, Precision precision, size_t length);
+size_t cpu_state_bytes(const Backend *backend, Precision precision, size_t length);
 char *prefix_of_layer(const Pass *pass, const Prefix *prefix);
 
 /* merge.c: projection_load() must come before a projection's weights are read. It may set the backend's failure. */

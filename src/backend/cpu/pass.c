@@ -20,7 +20,7 @@ static size_t prefix_bytes_below(const Cpu *cpu, const AttentionKernels *attenti
     return bytes;
 }
 
-size_t cpu_prefix_bytes(const Backend *backend, Precision precision, size_t length)
+size_t cpu_state_bytes(const Backend *backend, Precision precision, size_t length)
 {
     const Cpu *cpu = (const Cpu *)backend;
     return prefix_bytes_below(cpu, attention_for(cpu, precision), length, cpu->backbone->layer_count);
@@ -28,7 +28,7 @@ size_t cpu_prefix_bytes(const Backend *backend, Precision precision, size_t leng
 
 char *prefix_of_layer(const Pass *pass, const Prefix *prefix)
 {
-    return prefix->state + prefix_bytes_below(pass->cpu, pass->mode.attention, prefix->length, pass->at.layer);
+    return (char *)prefix->state + prefix_bytes_below(pass->cpu, pass->mode.attention, prefix->length, pass->at.layer);
 }
 
 static Rows residual_add(Layout *layout, const Backbone *backbone, const Plan *plan)

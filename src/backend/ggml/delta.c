@@ -1,116 +1,151 @@
-/* Gated DeltaNet over a prefix tree. The convolution gathers each token's own ancestors, so it knows nothing of runs.
- * The recurrence takes a wave of runs at a time, each from its parent's state. A run is padded to its wave's length
- * with a token that neither decays the state nor writes to it. */
+/* The tokens are gathered once, wave by wave and run by run, each run behind the three inputs that came before it in its
+ * row. So one convolution serves the whole tree, and each wave's operands are views of its result. The recurrence takes
+ * a wave at a time, each run from its parent's state. A run is padded to its wave's length with steps that neither decay
+ * the state nor write to it. */
+#include "backend/ggml/delta.h"
+
 #include <math.h>
 
-#include "backend/ggml/device.h"
+typedef struct {
+    Node *queries_keys; /* [convolved rows][2 * value_heads][delta_side()] */
+    Node *values;       /* [convolved rows][value_heads][delta_side()] */
+    Node *decays;       /* [steps][value_heads] */
+    Node *betas;
+} DeltaOperands;
 
-enum { QUERIES, KEYS, VALUES, DECAYS, STRENGTHS, OPERANDS };
-
-static Node *convolve(const Builder *builder, const DeviceLayer *layer, Node *mixed)
+static void windows_exchange(const GraphBuilder *builder, const PoolLayer *saved)
 {
     struct ggml_context *context = builder->context;
-    const Frame *frame = builder->frame;
-    node_store(builder, mixed, node_rows(builder, frame->inputs, frame->shape.origins * WINDOW, frame->shape.tokens));
-    Node *sum = ggml_mul(context, mixed, layer->taps[WINDOW]);
-    for (size_t n = 0; n < WINDOW; n++)
-        sum = ggml_add(context, sum,
-                       ggml_mul(context, ggml_get_rows(context, frame->inputs, frame->history[n]), layer->taps[n]));
-    return ggml_silu(context, sum);
+    const PassInputs *inputs = builder->inputs;
+    Node *rows = builder->tensors->conv_inputs;
+    if (inputs->loaded_slots)
+        node_store(builder, ggml_get_rows(context, saved->windows, inputs->loaded_slots),
+                   node_rows(builder, rows, CONV_WINDOW, CONV_WINDOW * builder->shape->loads));
+    if (inputs->saved_slots)
+        node_scatter(builder,
+                     ggml_reshape_2d(context, ggml_get_rows(context, rows, inputs->window_rows), saved->windows->ne[0],
+                                     inputs->saved_slots->ne[0]),
+                     saved->windows, inputs->saved_slots);
 }
 
-/* [tokens][heads][width] out of each row's channels, from `channel` on and `stride` apart. */
-static Node *heads_take(const Builder *builder, Node *rows, size_t channel, size_t heads, size_t width, size_t stride)
-{
-    return ggml_cont(builder->context, ggml_view_3d(builder->context, rows, extent(width), extent(heads), rows->ne[1],
-                                                    stride * sizeof(float), rows->nb[1], channel * sizeof(float)));
-}
-
-/* As [tokens][value_heads * delta_side()]. ggml would pair value heads with key heads in turns, not in groups. */
-static Node *heads_spread(const Builder *builder, Node *heads)
+static Node *convolve(const GraphBuilder *builder, size_t layer, Node *mixed)
 {
     struct ggml_context *context = builder->context;
-    const DeltaShape *shape = &builder->backbone->delta;
-    int64_t side = extent(delta_side(shape));
-    int64_t count = heads->ne[1];
-    int64_t tokens = heads->ne[2];
-    if (heads->ne[0] < side)
-        heads = ggml_pad(context, heads, (int)(side - heads->ne[0]), 0, 0, 0);
-    if (count < extent(shape->value_heads))
-        heads = ggml_repeat_4d(context, ggml_reshape_3d(context, heads, side, 1, count * tokens), side,
-                               extent(shape->value_heads) / count, count * tokens, 1);
-    return ggml_reshape_2d(context, heads, side * extent(shape->value_heads), tokens);
+    const PassShape *shape = builder->shape;
+    Node *rows = builder->tensors->conv_inputs;
+    node_store(builder, mixed,
+               node_rows(builder, node_columns(builder, rows, 0, (size_t)mixed->ne[0]), conv_first_token(shape),
+                         shape->tokens));
+    windows_exchange(builder, &builder->device->prefixes.layers[layer]);
+    Node *series = ggml_cont(context, ggml_transpose(context, ggml_get_rows(context, rows, builder->inputs->conv_rows)));
+    return ggml_silu(context, ggml_ssm_conv(context, series, shape->stack->layers[layer].taps));
 }
 
-/* The 1e-6 is part of the architecture, and is added to the sum of squares. */
-static Node *keys_take(const Builder *builder, Node *rows, size_t channel, float length)
+static Node *heads_widen(const GraphBuilder *builder, Node *heads)
 {
+    int64_t missing = extent(delta_side(&builder->backbone->delta)) - heads->ne[0];
+    return missing > 0 ? ggml_pad(builder->context, ggml_cont(builder->context, heads), (int)missing, 0, 0, 0) : heads;
+}
+
+/* Both get length 1. The 1e-6 is part of the architecture, and is added to the sum of squares. They are repeated because
+ * ggml would pair value heads with key heads in turns, not in groups. */
+static Node *queries_keys_take(const GraphBuilder *builder, Node *convolved)
+{
+    struct ggml_context *context = builder->context;
     const DeltaShape *shape = &builder->backbone->delta;
     float width = (float)shape->key_width;
-    Node *heads = heads_take(builder, rows, channel, shape->key_heads, shape->key_width, shape->key_width);
-    heads = ggml_scale(builder->context, ggml_rms_norm(builder->context, heads, 1e-6F / width), length / sqrtf(width));
-    return heads_spread(builder, heads);
+    Node *heads = node_heads(builder, convolved, 0, 2 * shape->key_heads, shape->key_width, shape->key_width);
+    heads = heads_widen(builder, ggml_scale(context, ggml_rms_norm(context, heads, 1e-6F / width), 1 / sqrtf(width)));
+    if (shape->key_heads == shape->value_heads)
+        return heads;
+    int64_t side = heads->ne[0];
+    int64_t count = heads->ne[1] * heads->ne[2];
+    Node *repeated = ggml_repeat_4d(context, ggml_reshape_3d(context, heads, side, 1, count), side,
+                                    extent(shape->value_heads / shape->key_heads), count, 1);
+    return ggml_reshape_3d(context, repeated, side, extent(2 * shape->value_heads), heads->ne[2]);
 }
 
-/* ggml divides the queries by the root of its own side. */
-static void operands_make(const Builder *builder, const DeviceLayer *layer, Node *normed, Node *operands[OPERANDS])
+static DeltaOperands operands_add(const GraphBuilder *builder, size_t index, Node *normed, Node *mixed)
 {
     struct ggml_context *context = builder->context;
+    const DeviceLayer *layer = &builder->shape->stack->layers[index];
     const DeltaShape *shape = &builder->backbone->delta;
-    size_t keys = shape->key_heads * shape->key_width;
-    Node *rows = convolve(builder, layer, node_project(builder, layer->mixed, normed));
-    operands[QUERIES] = keys_take(builder, rows, 0, sqrtf((float)delta_side(shape) / (float)shape->key_width));
-    operands[KEYS] = keys_take(builder, rows, keys, 1);
-    operands[VALUES] = heads_spread(
-        builder, heads_take(builder, rows, 2 * keys, shape->value_heads, shape->value_width, shape->value_width));
-    Node *decays =
-        ggml_softplus(context, ggml_add(context, node_project(builder, layer->decay, normed), layer->decay_bias));
-    operands[DECAYS] = ggml_mul(context, ggml_mul(context, decays, layer->decay_rate), builder->frame->live);
-    operands[STRENGTHS] =
-        ggml_mul(context, ggml_sigmoid(context, node_project(builder, layer->strength, normed)), builder->frame->live);
+    const PassInputs *inputs = builder->inputs;
+    Node *convolved = convolve(builder, index, mixed);
+    Node *values = node_heads(builder, convolved, 2 * shape->key_heads * shape->key_width, shape->value_heads,
+                              shape->value_width, shape->value_width);
+    Projected rates = node_linear(builder, &layer->rates, normed);
+    Node *decays = ggml_add(context, ggml_get_rows(context, rates.parts[0], inputs->step_tokens), layer->decay_bias);
+    Node *betas = ggml_get_rows(context, rates.parts[1], inputs->step_tokens);
+    return (DeltaOperands){
+        queries_keys_take(builder, convolved), heads_widen(builder, values),
+        ggml_mul(context, ggml_mul(context, ggml_softplus(context, decays), inputs->live), layer->decay_rate),
+        ggml_mul(context, ggml_sigmoid(context, betas), inputs->live)};
 }
 
-static void wave_add(const Builder *builder, Node *const operands[OPERANDS], size_t index)
+/* [runs][length][value_heads][delta_side()], out of the convolved rows' heads from `first_head` on. */
+static Node *wave_heads(const GraphBuilder *builder, const Wave *wave, Node *heads, size_t first_head)
+{
+    return ggml_view_4d(builder->context, heads, heads->ne[0], extent(builder->backbone->delta.value_heads),
+                        extent(wave->length), extent(wave->run_count), heads->nb[1], heads->nb[2],
+                        (CONV_WINDOW + wave->length) * heads->nb[2],
+                        wave_first_row(wave) * heads->nb[2] + first_head * heads->nb[1]);
+}
+
+static Node *wave_rates(const GraphBuilder *builder, const Wave *wave, Node *rates)
+{
+    return ggml_reshape_4d(builder->context, node_rows(builder, rates, wave->first_step, wave->run_count * wave->length),
+                           1, rates->ne[0], extent(wave->length), extent(wave->run_count));
+}
+
+/* Gives each step's output. */
+static Node *wave_add(const GraphBuilder *builder, DeltaOperands operands, Node *saved_states, size_t index)
 {
     struct ggml_context *context = builder->context;
-    const Frame *frame = builder->frame;
-    Wave wave = frame->shape.waves[index];
-    WaveInputs inputs = frame->waves[index];
-    int64_t heads = extent(builder->backbone->delta.value_heads);
-    int64_t runs = extent(wave.run_count);
-    Node *taken[OPERANDS];
-    for (size_t i = 0; i < OPERANDS; i++)
-        taken[i] = ggml_reshape_4d(context, ggml_get_rows(context, operands[i], inputs.tokens),
-                                   operands[i]->ne[0] / heads, heads, extent(wave.length), runs);
-    Node *states = ggml_get_rows(context, frame->states, inputs.starts);
-#if GGML_MAJOR >= 1
-    int64_t side = taken[VALUES]->ne[0];
-    Node *result = ggml_gated_delta_net(context, taken[QUERIES], taken[KEYS], taken[VALUES], taken[DECAYS],
-                                        taken[STRENGTHS], ggml_reshape_4d(context, states, side, side, heads, runs), 1);
-#else
-    Node *result = ggml_gated_delta_net(context, taken[QUERIES], taken[KEYS], taken[VALUES], taken[DECAYS],
-                                        taken[STRENGTHS], ggml_reshape_3d(context, states, states->ne[0], 1, runs));
-#endif
+    const PassShape *shape = builder->shape;
+    const Wave *wave = &shape->waves[index];
+    WaveInputs inputs = builder->inputs->waves[index];
+    size_t heads = builder->backbone->delta.value_heads;
+    int64_t side = operands.values->ne[0];
+    int64_t runs = extent(wave->run_count);
+    Node *states = ggml_get_rows(context, wave->depth == 0 ? saved_states : builder->tensors->states, inputs.starts);
+    Node *result = ggml_gated_delta_net(
+        context, wave_heads(builder, wave, operands.queries_keys, 0),
+        wave_heads(builder, wave, operands.queries_keys, heads), wave_heads(builder, wave, operands.values, 0),
+        wave_rates(builder, wave, operands.decays), wave_rates(builder, wave, operands.betas),
+        ggml_reshape_4d(context, states, side, side, extent(heads), runs), 1);
+
     /* The result is each step's output, and then each run's last state. */
-    size_t steps = wave.run_count * wave.length;
-    ggml_build_forward_expand(
-        builder->graph, ggml_set_rows(context, frame->recalled, node_rows(builder, result, 0, steps), inputs.tokens));
-    if (frame->shape.is_stepwise || index + 1 < frame->shape.wave_count)
-        node_store(builder, ggml_view_2d(context, result, states->ne[0], runs, states->nb[1], steps * result->nb[1]),
-                   node_rows(builder, frame->states, wave.first_slot, wave.run_count));
+    size_t steps = wave->run_count * wave->length;
+    Node *ends = ggml_view_2d(context, result, states->ne[0], runs, states->nb[1], steps * result->nb[1]);
+    if (inputs.saves)
+        node_scatter(builder, ends, saved_states, inputs.saves);
+    if (wave->depth < shape->waves[shape->wave_count - 1].depth)
+        node_store(builder, ends, node_rows(builder, builder->tensors->states, wave->first_slot, wave->run_count));
+    return node_rows(builder, result, 0, steps);
 }
 
-Node *delta_mix(const Builder *builder, const DeviceLayer *layer, Node *normed)
+/* ggml divides the queries by the root of its own side, not of their width. The norm undoes that, but for its epsilon. */
+Node *delta_add(const GraphBuilder *builder, size_t index, Node *normed)
 {
     struct ggml_context *context = builder->context;
+    const DeviceLayer *layer = &builder->shape->stack->layers[index];
     const DeltaShape *shape = &builder->backbone->delta;
-    Node *operands[OPERANDS];
-    operands_make(builder, layer, normed, operands);
-    for (size_t i = 0; i < builder->frame->shape.wave_count; i++)
-        wave_add(builder, operands, i);
-    Node *gates = node_project(builder, layer->delta_gate, normed);
-    Node *heads =
-        heads_take(builder, builder->frame->recalled, 0, shape->value_heads, shape->value_width, delta_side(shape));
-    heads = ggml_reshape(context, node_norm(builder, heads, layer->delta_norm), gates);
-    return ggml_swiglu_split(context, gates, heads);
+    Projected projected = node_linear(builder, &layer->mixer_in, normed);
+    DeltaOperands operands = operands_add(builder, index, normed, projected.parts[0]);
+    Node *outputs = builder->tensors->step_outputs;
+    for (size_t i = 0; i < builder->shape->wave_count; i++) {
+        Node *steps = wave_add(builder, operands, builder->device->prefixes.layers[index].states, i);
+        if (builder->shape->wave_count == 1)
+            outputs = steps;
+        else
+            node_store(builder, steps,
+                       node_rows(builder, outputs, builder->shape->waves[i].first_step, (size_t)steps->ne[1]));
+    }
+    Node *heads = node_heads(builder, ggml_get_rows(context, outputs, builder->inputs->token_steps), 0,
+                             shape->value_heads, shape->value_width, delta_side(shape));
+    float epsilon = builder->backbone->norm_epsilon * (float)shape->key_width / (float)delta_side(shape);
+    heads = node_norm(builder, heads, layer->delta_norm, epsilon);
+    return ggml_swiglu_split(context, projected.parts[1],
+                             ggml_reshape_2d(context, heads, heads->ne[0] * heads->ne[1], heads->ne[2]));
 }

@@ -1,4 +1,4 @@
-/* A matrix in one of ggml's types. A package's own levels are moved into ggml's blocks, never rounded again:
+/* A package's own levels are moved into ggml's blocks, never rounded again:
  *
  *     Q4_0   F16 scale, 32 nibbles that count from -8
  *     Q4_1   F16 scale, F16 offset, 32 nibbles
@@ -6,9 +6,8 @@
  *     NVFP4  four E4M3 scales, each of 16 E2M1 nibbles
  *
  * In all of them a byte's two nibbles are half of a scale's span apart. */
-#include <math.h>
+#include "backend/ggml/encode.h"
 
-#include "backend/ggml/device.h"
 #include "base/system.h"
 #include "package/coding.h"
 
@@ -48,7 +47,7 @@ static bool is_nvfp4(const Tensor *matrix)
     return fits;
 }
 
-static enum ggml_type best_type(const Tensor *matrix)
+enum ggml_type matrix_own_type(const Tensor *matrix)
 {
     const Coding *coding = matrix->coding;
     if (matrix->adapter) /* the sum needs more digits than BF16 has */
@@ -63,12 +62,6 @@ static enum ggml_type best_type(const Tensor *matrix)
     if (levels_are_centred(matrix))
         return coding->bits == 4 ? GGML_TYPE_Q4_0 : GGML_TYPE_Q8_0;
     return coding->bits == 4 ? GGML_TYPE_Q4_1 : GGML_TYPE_F16;
-}
-
-void matrix_types(const Tensor *matrix, enum ggml_type types[TYPE_CHOICES])
-{
-    types[0] = best_type(matrix);
-    types[1] = GGML_TYPE_F16;
 }
 
 static uint8_t *half_write(uint8_t *output, float value)
@@ -146,6 +139,8 @@ static void row_task(void *context, size_t row, size_t thread)
             adapter_add(encoding, row, values);
         if (encoding->type == GGML_TYPE_F16)
             ggml_fp32_to_fp16_row(values, output, extent(encoding->inputs));
+        else if (encoding->type == GGML_TYPE_BF16)
+            ggml_fp32_to_bf16_row(values, output, extent(encoding->inputs));
     }
 }
 
@@ -159,11 +154,11 @@ static size_t encoding_lay_out(Encoding *encoding, char *base, size_t threads)
     return layout.size;
 }
 
-bool matrix_send(const Tensor *matrix, Node *node, Pool *pool, Error *error)
+bool matrix_upload(const Tensor *matrix, Node *node, size_t first_row, Pool *pool, Error *error)
 {
     Region room = {0};
     Encoding encoding = {matrix, node->type, (size_t)node->ne[0], node->nb[1], .encoded = (char *)matrix->data};
-    if (node->type != GGML_TYPE_BF16) {
+    if (node->type != GGML_TYPE_BF16 || matrix_own_type(matrix) != GGML_TYPE_BF16) {
         if (!region_allocate(&room, encoding_lay_out(&encoding, NULL, pool_threads(pool)), "convert a matrix", error))
             return false;
         encoding_lay_out(&encoding, room.data, pool_threads(pool));
@@ -171,7 +166,7 @@ bool matrix_send(const Tensor *matrix, Node *node, Pool *pool, Error *error)
             tensor_widen(matrix->adapter->down, 0, matrix->adapter->down->elements, encoding.down);
         pool_run(pool, matrix->shape[0], row_task, &encoding);
     }
-    ggml_backend_tensor_set(node, encoding.encoded, 0, matrix->shape[0] * encoding.row_bytes);
+    ggml_backend_tensor_set(node, encoding.encoded, first_row * encoding.row_bytes, matrix->shape[0] * encoding.row_bytes);
     region_free(&room);
     tensor_release(matrix);
     return true;

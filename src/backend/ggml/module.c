@@ -2,24 +2,19 @@
 #include <stdio.h>
 
 #include "backend/ggml/device.h"
+#include "backend/ggml/guard.h"
 
 typedef struct {
     size_t count;
     DeviceFacts facts[MAX_DEVICES];
     ggml_backend_dev_t handles[MAX_DEVICES];
+    size_t measured; /* the index of the one whose memory is wanted */
 } Devices;
-
-static void log_drop(enum ggml_log_level level, const char *text, void *context)
-{
-    (void)level;
-    (void)text;
-    (void)context;
-}
 
 /* Left to itself, ggml would also load libraries from the working folder. */
 static void ggml_start(void)
 {
-    ggml_log_set(log_drop, NULL);
+    guard_install();
 #ifdef GGML_BACKEND_FOLDER
     if (ggml_backend_reg_count() == 0)
         ggml_backend_load_all_from_path(GGML_BACKEND_FOLDER);
@@ -53,28 +48,50 @@ static void devices_add(Devices *devices, enum ggml_backend_dev_type type)
 }
 
 /* In the order in which `gpu` prefers them. */
-static void devices_gather(Devices *devices)
+static void devices_gather(void *devices)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT; /* ggml's registry is one for the process */
-    pthread_once(&once, ggml_start);
-    *devices = (Devices){0};
     devices_add(devices, GGML_BACKEND_DEVICE_TYPE_GPU);
     devices_add(devices, GGML_BACKEND_DEVICE_TYPE_IGPU);
     devices_add(devices, GGML_BACKEND_DEVICE_TYPE_CPU);
 }
 
+static bool devices_find(Devices *devices, Error *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT; /* ggml's registry is one for the process */
+    pthread_once(&once, ggml_start);
+    *devices = (Devices){0};
+    GuardCause cause;
+    return guard_run(devices_gather, devices, &cause) ||
+           fail(error, DECISOR_ERROR_UNAVAILABLE, "ggml cannot list its devices (%s); check the GPU's driver",
+                cause.text);
+}
+
+static void memory_ask(void *context)
+{
+    Devices *devices = context;
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    ggml_backend_dev_memory(devices->handles[devices->measured], &free_bytes, &total_bytes);
+    devices->facts[devices->measured].free_bytes = free_bytes;
+    devices->facts[devices->measured].total_bytes = total_bytes;
+}
+
+/* That starts the device, so it is only done for those that are wanted. One that fails shows no memory. */
+static const DeviceFacts *device_measure(Devices *devices, size_t index)
+{
+    GuardCause ignored;
+    devices->measured = index;
+    guard_run(memory_ask, devices, &ignored);
+    return &devices->facts[index];
+}
+
 static size_t module_list(DeviceFacts facts[MAX_DEVICES])
 {
     Devices devices;
-    devices_gather(&devices);
-    for (size_t i = 0; i < devices.count; i++) {
-        size_t free_bytes = 0;
-        size_t total_bytes = 0;
-        ggml_backend_dev_memory(devices.handles[i], &free_bytes, &total_bytes);
-        facts[i] = devices.facts[i];
-        facts[i].free_bytes = free_bytes;
-        facts[i].total_bytes = total_bytes;
-    }
+    Error ignored;
+    devices_find(&devices, &ignored);
+    for (size_t i = 0; i < devices.count; i++)
+        facts[i] = *device_measure(&devices, i);
     return devices.count;
 }
 
@@ -130,7 +147,8 @@ static void absence_explain(const Devices *devices, const char *name, Error *err
 
 static bool device_find(Devices *devices, const char *name, size_t *index, Error *error)
 {
-    devices_gather(devices);
+    if (!devices_find(devices, error))
+        return false;
     for (*index = 0; *index < devices->count; ++*index)
         if (name_stands_for(name, devices->facts[*index].name))
             return true;
@@ -151,7 +169,7 @@ static Backend *module_open(const char *name, const Backbone *backbone, bool is_
     size_t index = 0;
     if (!device_find(&devices, name, &index, error))
         return NULL;
-    return device_open(devices.handles[index], &devices.facts[index], backbone, is_exact, pool, error);
+    return device_open(devices.handles[index], device_measure(&devices, index), backbone, is_exact, pool, error);
 }
 
 DECISOR_API const Module decisor_ggml_module = {DECISOR_VERSION, sizeof(Backend), sizeof(Backbone),

@@ -1,30 +1,31 @@
-/* A pass on a device: a step for each picture, and then one for each of the frame's graphs. */
+#include "backend/ggml/pass.h"
+
 #include <stdlib.h>
 
-#include "backend/ggml/device.h"
+#include "backend/ggml/workspace.h"
+#include "backend/patches.h"
 
 struct Pass {
     Device *device;
     Arena arena;
-    Arrangement arrangement;
-    Frame *frame;
-    float *embedded; /* [token_count][hidden] */
+    PassLayout layout;
+    Workspace *text, *tower;
     float *hidden;
     size_t steps; /* taken */
 };
 
-static bool text_embed(Pass *pass, const Plan *plan, Error *error)
+static bool device_run(Pass *pass, bool (*work)(void *pass, Error *error), Error *error)
 {
-    const Backbone *backbone = pass->device->text.backbone;
-    pass->embedded = arena_allocate(&pass->arena, plan->token_count, backbone->hidden * sizeof(float));
-    if (!pass->embedded)
-        return fail_memory(error);
-    for (size_t t = 0; t < plan->token_count; t++)
-        if (token_role(plan->tokens[t]) != ROLE_MEDIA &&
-            !tensor_read(backbone->embeddings, token_id(plan->tokens[t]) * backbone->hidden, backbone->hidden,
-                         pass->embedded + t * backbone->hidden, error))
-            return false;
-    return true;
+    Device *device = pass->device;
+    bool ok = queue_run(&device->queue, work, pass, error);
+    atomic_store(&device->interface.is_lost, device->queue.is_lost);
+    return ok;
+}
+
+static bool text_prepare(void *context, Error *error)
+{
+    Pass *pass = context;
+    return workspace_take(pass->device, &pass->layout.shape, &pass->text, error);
 }
 
 Pass *device_pass_begin(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error)
@@ -36,53 +37,76 @@ Pass *device_pass_begin(Backend *backend, const Plan *plan, Precision precision,
         return NULL;
     }
     *pass = (Pass){.device = (Device *)backend, .hidden = hidden};
-    if (plan_arrange(&pass->arrangement, pass->device, plan, &pass->arena, error) && text_embed(pass, plan, error) &&
-        (pass->frame = frame_take(pass->device, &pass->arrangement.shape, error)) &&
-        inputs_send(pass->frame, &pass->arrangement, error))
+    if (layout_plan(&pass->layout, &pass->device->weights.text, backend->is_recurrent, plan, &pass->arena, error) &&
+        device_run(pass, text_prepare, error))
         return pass;
     device_pass_end(pass);
     return NULL;
 }
 
-static void embeddings_send(const Pass *pass)
+static void workspace_return(Device *device, Workspace **workspace)
 {
-    const Plan *plan = pass->arrangement.plan;
-    size_t width = pass->device->text.backbone->hidden;
-    for (size_t t = 0; plan->places && t < plan->token_count; t++)
-        if (plan->places[t].embedding)
-            memcpy(pass->embedded + t * width, plan->places[t].embedding, width * sizeof(float));
-    ggml_backend_tensor_set(pass->frame->residual, pass->embedded, 0, plan->token_count * width * sizeof(float));
+    Workspace *taken = *workspace;
+    *workspace = NULL;
+    workspace_give_back(device, taken);
 }
 
-/* A frame with prefixes has a graph a layer. */
-static bool layers_step(const Pass *pass, size_t graph, Error *error)
+static bool tower_step(void *context, Error *error)
 {
-    Frame *frame = pass->frame;
-    if (graph == 0)
-        embeddings_send(pass);
-    prefixes_send(pass->device, frame, &pass->arrangement, graph);
-    if (!frame_run(pass->device, frame, graph, error))
+    Pass *pass = context;
+    Device *device = pass->device;
+    const DeviceStack *tower = &device->weights.tower;
+    const TowerPicture *picture = &pass->layout.plan->pictures[pass->steps];
+    PassShape shape;
+    if (!layout_picture(&shape, tower, patches_in(picture), &pass->arena, error) ||
+        !workspace_take(device, &shape, &pass->tower, error) ||
+        !inputs_upload_picture(&pass->tower->inputs, tower->backbone, picture, device->pool, &device->queue, error) ||
+        !workspace_run(device, pass->tower, 0, error))
         return false;
-    prefixes_fetch(pass->device, frame, &pass->arrangement, graph);
-    if (graph + 1 == frame->graph_count)
-        ggml_backend_tensor_get(frame->output, pass->hidden, 0,
-                                pass->arrangement.plan->read_count * frame->output->nb[1]);
+    const Node *output = pass->tower->tensors.output;
+    ggml_backend_tensor_get(output, picture->rows, 0, ggml_nbytes(output));
+    workspace_return(device, &pass->tower);
+    return true;
+}
+
+static bool text_step(void *context, Error *error)
+{
+    Pass *pass = context;
+    Device *device = pass->device;
+    const Plan *plan = pass->layout.plan;
+    size_t graph = pass->steps - plan->picture_count;
+    if (graph == 0 && !inputs_upload_plan(&pass->text->inputs, &pass->layout, &device->prefixes, &device->queue, error))
+        return false;
+    if (!workspace_run(device, pass->text, graph, error))
+        return false;
+    const Node *output = pass->text->tensors.output;
+    if (graph + 1 == pass->text->graph_count)
+        ggml_backend_tensor_get(output, pass->hidden, 0, plan->read_count * output->nb[1]);
     return true;
 }
 
 double device_pass_step(Pass *pass)
 {
-    const Plan *plan = pass->arrangement.plan;
-    Error *error = &pass->device->interface.failure;
-    size_t step = pass->steps++;
-    bool ok = step < plan->picture_count ? tower_run(pass->device, &plan->pictures[step], error)
-                                         : layers_step(pass, step - plan->picture_count, error);
-    return ok ? (double)pass->steps / (double)(plan->picture_count + pass->frame->graph_count) : PASS_FAILED;
+    size_t pictures = pass->layout.plan->picture_count;
+    if (!device_run(pass, pass->steps < pictures ? tower_step : text_step, &pass->device->interface.failure))
+        return PASS_FAILED;
+    return (double)++pass->steps / (double)(pictures + pass->text->graph_count);
+}
+
+static bool workspaces_return(void *context, Error *error)
+{
+    (void)error;
+    Pass *pass = context;
+    workspace_return(pass->device, &pass->tower);
+    workspace_return(pass->device, &pass->text);
+    return true;
 }
 
 void device_pass_end(Pass *pass)
 {
-    frame_give_back(pass->device, pass->frame);
+    Error ignored;
+    if (!device_run(pass, workspaces_return, &ignored) && pass->device->queue.is_lost)
+        workspaces_return(pass, &ignored);
     arena_free(&pass->arena);
     free(pass);
 }
