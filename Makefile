@@ -3,20 +3,25 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all gpu web demo test conformance test-devices lint bench install package package-arm64 clean
+.PHONY: all gpu gpu-check ggml-archive web demo test conformance test-devices lint bench install package package-arm64 clean
 
 all:
 	@scripts/need.sh build
 	@cmake --preset release --log-level=WARNING $(CONFIGURE) >/dev/null
 	@cmake --build build --parallel $(JOBS) -- --silent
 
-# In a folder of its own, so that a ggml that is missing or has moved never stops the plain build.
+# GGML=PREFIX takes a ggml that is installed there; TOOLKIT=cuda|vulkan|metal|cpu chooses what to build one for.
 gpu: all
-	@cmake -S . -B build/gpu --log-level=WARNING -DDECISOR_GGML=ON -U 'ggml_*' -U 'GGML_*' \
-		-DCMAKE_SKIP_INSTALL_ALL_DEPENDENCY=ON $(if $(GGML),-Dggml_ROOT="$(abspath $(GGML))") >/dev/null
-	@cmake --build build/gpu --parallel $(JOBS) --target decisor_ggml -- --silent
+	@GGML="$(GGML)" TOOLKIT="$(TOOLKIT)" scripts/build_module.sh build/gpu --target decisor_ggml
 	@ln -sf gpu/libdecisor-ggml.so build/
 	@build/decisor list --devices
+
+gpu-check:
+	@GGML="$(GGML)" TOOLKIT="$(TOOLKIT)" PYTHONPATH=bench python3 -m gpu_check $(if $(DEVICE),--device $(DEVICE)) $(STEPS)
+
+ggml-archive:
+	@scripts/fetch_ggml.sh
+	@echo "ggml's sources are in $${GGML_ARCHIVE:-build/ggml/ggml-1.0.tar.gz}."
 
 web:
 	@scripts/need.sh web
@@ -42,7 +47,7 @@ test-devices: all
 	@scripts/need.sh test bench package
 	@scripts/test_ggml.sh cpu
 	@if command -v micromamba >/dev/null; then scripts/test_ggml.sh vulkan; fi
-	@REQUIRE_GGML=cpu scripts/pytest.sh tests/devices $(ARGS)
+	@REQUIRE_GGML="cpu $$(command -v micromamba >/dev/null && echo vulkan)" scripts/pytest.sh tests/devices $(ARGS)
 
 lint:
 	@scripts/need.sh build test lint bench web

@@ -3,7 +3,7 @@
 import ctypes
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 NO_CACHE = 1 << 5
 
@@ -32,8 +32,34 @@ class _Options(ctypes.Structure):
     )
 
 
+class _Media(ctypes.Structure):
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("data", ctypes.c_char_p),
+        ("bytes", ctypes.c_size_t),
+        ("kind", ctypes.c_uint64),
+        ("width", ctypes.c_uint32),
+        ("height", ctypes.c_uint32),
+        ("frames_per_second", ctypes.c_double),
+    )
+
+
 class _Request(ctypes.Structure):
-    _fields_ = (("size", ctypes.c_size_t), ("json", ctypes.c_char_p), ("json_bytes", ctypes.c_size_t))
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("json", ctypes.c_char_p),
+        ("json_bytes", ctypes.c_size_t),
+        ("media", ctypes.POINTER(_Media)),
+        ("media_count", ctypes.c_size_t),
+    )
+
+
+class Pixels(NamedTuple):
+    """An image or, with several frames, a video of two frames a second."""
+
+    rgb: bytes
+    width: int
+    height: int
 
 
 class Model:
@@ -65,8 +91,8 @@ class Model:
         self._library.decisor_close(self._handle)
         self._handle = ctypes.c_void_p()
 
-    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        return self._call_for_json("decisor_ask", _pack(request))
+    def ask(self, request: dict[str, Any], pixels: Pixels | None = None) -> dict[str, Any]:
+        return self._call_for_json("decisor_ask", _pack(request, pixels))
 
     def tokens(self, request: dict[str, Any]) -> dict[str, Any]:
         return self._call_for_json("decisor_tokens", _pack(request))
@@ -89,6 +115,12 @@ class Model:
             raise DecisorError(error.message.decode(errors="replace"))
 
 
-def _pack(request: dict[str, Any]) -> object:
+def _pack(request: dict[str, Any], pixels: Pixels | None = None) -> object:
     body = json.dumps(request).encode()
-    return ctypes.byref(_Request(ctypes.sizeof(_Request), body, len(body)))
+    packed = _Request(ctypes.sizeof(_Request), body, len(body))
+    if pixels:
+        rgb, width, height = pixels
+        is_video = len(rgb) > 3 * width * height
+        packed.media = ctypes.pointer(_Media(ctypes.sizeof(_Media), rgb, len(rgb), is_video, width, height, 2.0))
+        packed.media_count = 1
+    return ctypes.byref(packed)

@@ -15,7 +15,7 @@ cpu) set -- -DCMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG -w" -DCMAKE_C_FLAGS_RELEASE=
 cuda) set -- && export CUDAARCHS="${CUDAARCHS:-90-real}" ;;
 vulkan)
     [ -e "$sdk/bin/glslc" ] || micromamba create --quiet --yes --prefix "$sdk" --channel conda-forge \
-        shaderc=2025.5 libvulkan-headers libvulkan-loader spirv-headers mesa-lavapipe=26
+        shaderc libvulkan-headers libvulkan-loader spirv-headers mesa-lavapipe=26
     export VULKAN_SDK="$sdk" REAL_GLSLC="$sdk/bin/glslc"
     set -- -DCMAKE_CXX_FLAGS_RELEASE="-O0 -DNDEBUG -w" -DCMAKE_C_FLAGS_RELEASE="-O1 -DNDEBUG -w" -DGGML_CPU=OFF \
         -DVulkan_GLSLC_EXECUTABLE="$PWD/tests/devices/glslc"
@@ -23,6 +23,4 @@ vulkan)
 *) echo "test_ggml.sh: unknown kind $kind" >&2 && exit 2 ;;
 esac
 scripts/build_ggml.sh "$kind" "$prefix" "$@"
-cmake -S . -B "$prefix/module" --preset minimal --log-level=WARNING -DDECISOR_TESTS=OFF -DDECISOR_GGML=ON \
-    -DCMAKE_BUILD_TYPE=Release -DCMAKE_SKIP_INSTALL_ALL_DEPENDENCY=ON -Dggml_ROOT="$prefix" >/dev/null
-cmake --build "$prefix/module" --parallel "$(getconf _NPROCESSORS_ONLN)" --target decisor_ggml -- --silent
+GGML=$prefix WERROR=ON scripts/build_module.sh "$prefix/module" --target decisor_ggml

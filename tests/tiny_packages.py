@@ -49,3 +49,7 @@ def gaps(response, wanted):
         max(abs(probabilities(response["answers"][question])[key] - value) for key, value in row.items())
         for question, row in wanted.items()
     ]
+
+
+def all_gaps(server, package):
+    return [gap for request, wanted in cases(package).values() for gap in gaps(server.post(request).json(), wanted)]

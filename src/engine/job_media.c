@@ -46,10 +46,10 @@ static bool attachment_decode(JobMedia *known, const Model *model, Request *requ
             media->is_video == is_video)
             return true;
     }
-    if (!model_reads(model, is_video))
+    bool sees = model->family.reads_media && model->package.backbone.tower;
+    if (!sees || (is_file && !media_is_supported(is_video))) /* pixels need no decoder */
         return request_refuse(request, (Fault){.reason = is_video ? "video_unsupported" : "image_unsupported"}, error,
-                              "%s: %s %s", attachment->label,
-                              media_is_supported(is_video) ? model->package.name : "this build of Decisor",
+                              "%s: %s %s", attachment->label, sees ? "this build of Decisor" : model->package.name,
                               is_video ? "does not read videos" : "does not read images");
     Error cause;
     const char *reason = NULL;

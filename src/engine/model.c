@@ -9,12 +9,8 @@
 
 const char *precision_name(Precision precision)
 {
-    static const char *const names[] = {[PRECISION_F32] = "f32",
-                                        [PRECISION_Q8] = "q8",
-                                        [PRECISION_Q4] = "q4",
-                                        [PRECISION_BF16] = "bf16",
-                                        [PRECISION_F16] = "f16",
- [PRECISION_TF32] = "tf32"};
+    static const char *const names[] = {[PRECISION_F32] = "f32",   [PRECISION_Q8] = "q8",   [PRECISION_Q4] = "q4",
+                                        [PRECISION_BF16] = "bf16", [PRECISION_F16] = "f16", [PRECISION_TF32] = "tf32"};
     return names[precision];
 }
 

@@ -1,15 +1,15 @@
-/* Preloaded, this makes ggml's CPU device misbehave as FAULT says, and counts the graphs that are built. */
-#include <dlfcn.h>
-#include <ggml-backend.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+/* Preloaded, this makes ggml's CPU device misbehave as FAULT says. */
 #include <unistd.h>
+
+#include "preload.h"
+
+/* Of libggml-base and of the C++ library, which their headers do not declare for C. */
+void ggml_log_internal(enum ggml_log_level level, const char *format, ...);
+void runtime_error_throw(const char *message) __asm__("_ZSt21__throw_runtime_errorPKc");
 
 static bool fault_is(const char *name)
 {
-    const char *fault = getenv("FAULT");
-    return fault && strcmp(fault, name) == 0;
+    return setting_is("FAULT", name);
 }
 
 /* A fault that lasts while this file exists. */
@@ -18,11 +18,6 @@ static bool is_broken_now(void)
     const char *path = getenv("FAULT_WHILE");
     return path && access(path, F_OK) == 0;
 }
-
-#define ORIGINAL(name)                       \
-    __typeof__(name) *original = NULL;       \
-    void *address = dlsym(RTLD_NEXT, #name); \
-    memcpy((void *)&original, (const void *)&address, sizeof address)
 
 void ggml_backend_dev_memory(ggml_backend_dev_t device, size_t *free, size_t *total)
 {
@@ -53,20 +48,22 @@ struct ggml_tensor *ggml_gelu_erf(struct ggml_context *ctx, struct ggml_tensor *
     return fault_is("blind") ? ggml_scale(ctx, a, 0) : original(ctx, a);
 }
 
+/* Each back end has its way to fail. A lost device fails everything; a full one, all but the smallest graphs. */
 enum ggml_status ggml_backend_graph_compute(ggml_backend_t backend, struct ggml_cgraph *cgraph)
 {
     ORIGINAL(ggml_backend_graph_compute);
-    return fault_is("lost") && is_broken_now() ? GGML_STATUS_FAILED : original(backend, cgraph);
-}
-
-struct ggml_cgraph *ggml_new_graph_custom(struct ggml_context *ctx, size_t size, bool grads)
-{
-    ORIGINAL(ggml_new_graph_custom);
-    const char *path = getenv("GRAPH_LOG");
-    FILE *log = path ? fopen(path, "a") : NULL;
-    if (log) {
-        (void)fputc('.', log);
-        (void)fclose(log);
+    if (!is_broken_now())
+        return original(backend, cgraph);
+    if (fault_is("cuda-lost") || (fault_is("cuda-full") && ggml_graph_n_nodes(cgraph) > 1)) {
+        ggml_log_internal(GGML_LOG_LEVEL_ERROR, "CUDA error: %s\n",
+                          fault_is("cuda-lost") ? "unspecified launch failure" : "out of memory");
+        GGML_ABORT("CUDA error");
     }
-    return original(ctx, size, grads);
+    if (fault_is("vulkan-lost"))
+        runtime_error_throw("vk::Queue::submit: ErrorDeviceLost");
+    if (fault_is("metal-timeout") && ggml_graph_n_nodes(cgraph) > 1) {
+        ggml_log_internal(GGML_LOG_LEVEL_ERROR, "error: Caused GPU Timeout Error\n");
+        return GGML_STATUS_SUCCESS;
+    }
+    return fault_is("status") ? GGML_STATUS_FAILED : original(backend, cgraph);
 }

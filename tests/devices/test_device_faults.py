@@ -9,9 +9,9 @@ import subprocess
 
 import pytest
 from cli.helpers import Copy, rows
-from modules import GGML, module_settings
+from modules import module_settings, preloading
 from serving import Server
-from support import PROGRAM, REQUESTS, ROOT
+from support import PROGRAM, ROOT
 from tiny_packages import PACKAGES, cases, gaps
 
 MODEL = PACKAGES["decision2-qwen35"]
@@ -21,14 +21,8 @@ DEVICE = ["--device", "ggml-cpu", "--threads", 1]
 
 @pytest.fixture(scope="module")
 def faulty(environment, tmp_path_factory):
-    settings = module_settings("cpu")
-    shim, ggml = tmp_path_factory.mktemp("shim") / "faults.so", GGML / "cpu"
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", ROOT / "tests/devices/faults.c", "-o", shim]
-        + [f"-I{ggml}/include", f"-L{ggml}/lib", f"-Wl,-rpath,{ggml}/lib", "-lggml-base"],
-        check=True,
-    )
-    return lambda **faults: environment | settings | {"LD_PRELOAD": str(shim)} | {k: str(v) for k, v in faults.items()}
+    settings = preloading("faults.c", tmp_path_factory.mktemp("faults"))
+    return lambda **faults: environment | settings | {name: str(value) for name, value in faults.items()}
 
 
 @pytest.fixture
@@ -102,7 +96,15 @@ def test_weights_that_do_not_fit(refusal, faulty):
     assert "ggml-cpu has too little memory to hold this model's weights" in message and "1.0 kB" in message
 
 
-@pytest.mark.parametrize(("fault", "status", "cause"), [("full", 413, "memory"), ("lost", 500, "while computing")])
+@pytest.mark.parametrize(
+    ("fault", "status", "cause"),
+    [
+        ("full", 413, "memory"),
+        ("status", 500, "while computing"),
+        ("cuda-full", 413, "CUDA error: out of memory"),
+        ("metal-timeout", 500, "Caused GPU Timeout"),
+    ],
+)
 def test_a_failed_pass_leaves_nothing_behind(faulty, tmp_path, fault, status, cause):
     switch = tmp_path / "broken"
     request, wanted = cases(MODEL)["long-state"]
@@ -114,14 +116,42 @@ def test_a_failed_pass_leaves_nothing_behind(faulty, tmp_path, fault, status, ca
         assert max(gaps(server.post(request).json(), wanted)) <= 1e-3
 
 
-def test_requests_of_about_one_length_reuse_a_graph(faulty, tmp_path):
-    log = tmp_path / "graphs"
-    question = next(iter(REQUESTS["damaged-order"]["questions"].values()))
-    with Server("-m", MODEL, *DEVICE, "--cache-mb", 0, env=faulty(GRAPH_LOG=log)) as server:
-        log.write_text("")
-        for count in range(200, 216):
-            assert server.post({"state": " a" * count, "questions": {"q": question}}).status == 200
-    assert 1 <= len(log.read_text()) <= 2
+@pytest.mark.parametrize(("fault", "cause"), [("cuda-lost", "launch failure"), ("vulkan-lost", "ErrorDeviceLost")])
+def test_a_lost_device_is_named_and_the_server_says_that_it_needs_a_restart(faulty, tmp_path, fault, cause):
+    switch = tmp_path / "broken"
+    with Server("-m", MODEL, *DEVICE, env=faulty(FAULT=fault, FAULT_WHILE=switch)) as server:
+        switch.touch()
+        for _ in range(2):
+            reply = server.post(ORDER | {"state": "A new state"})
+            assert reply.status == 500 and "is lost" in reply.body.decode() and cause in reply.body.decode()
+        health = server.get("/health")
+        assert health.status == 503 and "device is lost" in health.json()["reason"]
+
+
+@pytest.mark.parametrize("fault", ["cuda-lost", "vulkan-lost"])
+def test_a_device_that_fails_at_once_is_named(refusal, faulty, fault):
+    assert "cannot be started" in refusal(*DEVICE, env=faulty(FAULT=fault, FAULT_WHILE=MODEL))
+
+
+@pytest.mark.parametrize(("nvcc", "driver", "wanted"), [(True, True, "cuda"), (True, False, "cuda"), (False, True, "")])
+def test_the_toolkit_is_found_or_named(tmp_path, nvcc, driver, wanted):
+    for name in ("uname", "cat", "grep"):
+        (tmp_path / name).symlink_to(shutil.which(name))
+    for name in ["nvcc"] * nvcc + ["nvidia-smi"] * driver:
+        (tmp_path / name).symlink_to(shutil.which("true"))
+    found = subprocess.run([ROOT / "scripts/find_toolkit.sh"], env={"PATH": tmp_path}, capture_output=True, text=True)
+    assert (found.stdout.strip(), found.returncode) == (wanted, 0 if wanted else 1)
+    assert wanted or ("CUDA Toolkit" in found.stderr and "glslc" in found.stderr)
+
+
+def test_an_archive_of_other_sources_is_refused(tmp_path):
+    (tmp_path / "ggml").mkdir()
+    (tmp_path / "ggml/CMakeLists.txt").write_text("project(other)")
+    archive = shutil.make_archive(tmp_path / "other", "gztar", tmp_path, "ggml")
+    env = os.environ | {"GGML_ARCHIVE": archive}
+    result = subprocess.run([ROOT / "scripts/fetch_ggml.sh"], cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert result.returncode == 1 and "SHA-256 differs" in result.stderr
+    assert not (tmp_path / "build/ggml/source").exists()
 
 
 def test_a_cuda_build_without_a_driver_says_so(refusal):
@@ -135,10 +165,10 @@ def test_other_versions_of_ggml_are_refused(tmp_path):
     folder = tmp_path / "lib/cmake/ggml"
     folder.mkdir(parents=True)
     (folder / "ggml-config.cmake").touch()
-    (folder / "ggml-config-version.cmake").write_text("set(PACKAGE_VERSION 0.9.5)")
+    (folder / "ggml-config-version.cmake").write_text("set(PACKAGE_VERSION 0.12.0)")
     words = ["cmake", "-S", ROOT, "-B", tmp_path / "build", "-DDECISOR_GGML=ON", f"-Dggml_ROOT={tmp_path}"]
     result = subprocess.run(words, capture_output=True, text=True)
-    assert result.returncode == 1 and "has ggml 0.9.5, but Decisor needs 1.x or 0.12" in " ".join(result.stderr.split())
+    assert result.returncode == 1 and "does not have ggml 1.x" in " ".join(result.stderr.split())
 
 
 @pytest.mark.parametrize("name", ["stock-llama", "stock-qwen35"])

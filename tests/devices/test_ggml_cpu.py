@@ -3,32 +3,16 @@
 import itertools
 import json
 import random
-import shutil
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from modules import module_settings
 from serving import Server
-from support import FORMATS, MODEL3_NAMES, MODEL_NAMES, REQUESTS3, probabilities
-from tiny_packages import PACKAGES, cases, gaps
+from support import MODEL3_NAMES, MODEL_NAMES, REQUESTS3, probabilities
+from tiny_packages import PACKAGES, all_gaps, gaps
 
 DEVICE = ["--device", "ggml-cpu", "--threads", 1]
 EXACT = [*DEVICE, "--precision", "f32"]
-
-
-@pytest.fixture(scope="module")
-def env(environment, tmp_path_factory):
-    """With the module, and the adapter's base in the Hugging Face cache."""
-    cache = tmp_path_factory.mktemp("hub")
-    base = json.loads((FORMATS / "lora" / "config.json").read_bytes())["backbone"]
-    repository = "models--" + base["repository"].replace("/", "--")
-    shutil.copytree(FORMATS / "lora-base", cache / repository / "snapshots" / base["revision"])
-    return environment | module_settings("cpu") | {"HF_HUB_CACHE": str(cache)}
-
-
-def all_gaps(server, package):
-    return [gap for request, wanted in cases(package).values() for gap in gaps(server.post(request).json(), wanted)]
 
 
 @pytest.mark.parametrize("flags", [[], ["--cache-mb", 0], ["--no-share"]], ids=["cached", "shared", "unshared"])
@@ -111,6 +95,23 @@ def test_trees_saved_prefixes_and_batches_answer_as_the_cpu(env, name):
     if name != "d3-noncausal":  # whose early layers only the CPU backend shares
         computed = [[row["meta"]["x_computed_tokens"] for row in rows[: len(first)]] for rows in (found, wanted)]
         assert computed[0] == computed[1]
+
+
+@pytest.mark.parametrize("name", ["decision2-qwen3", "decision2-qwen35"])
+def test_a_pool_that_is_full_gives_way_and_long_rows_run_layer_by_layer(env, name):
+    """Two MiB hold a few of these prefixes. The last two rows are too long for one block, and for one graph."""
+    requests = [request for seed in (1, 2, 1) for request in grown_requests(seed, False)]
+    question = {"q": {"type": "noul", "instructions": "Late?"}}
+    requests += [
+        {"state": " a" * count, "questions": question, "options": {"long_context": True}} for count in (1500, 4200)
+    ]
+    with (
+        Server("-m", PACKAGES[name], *EXACT, "--cache-mb", 2, env=env) as device,
+        Server("-m", PACKAGES[name], "--precision", "f32", "--threads", 1, env=env) as cpu,
+    ):
+        for request in requests:
+            wanted = {key: probabilities(row) for key, row in cpu.post(request).json()["answers"].items()}
+            assert max(gaps(device.post(request).json(), wanted)) <= 1e-3
 
 
 def test_bench_gives_latency_throughput_and_agreement(decisor, env):

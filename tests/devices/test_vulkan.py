@@ -1,39 +1,39 @@
-"""The ggml backend through Vulkan, on lavapipe. Each new shader takes seconds to compile, so CI runs only the first."""
+"""The ggml backend through Vulkan, on lavapipe. ggml's own back end is asked about every node before a graph runs."""
 
-import json
+import statistics
 
 import pytest
-from modules import GGML, module_settings
+from modules import lavapipe_settings
+from serving import Server
+from support import MODELS3
 from tiny_packages import PACKAGES, cases, gaps
 
 
 @pytest.fixture(scope="module")
-def lavapipe():
-    settings = module_settings("vulkan")
-    (driver,) = (GGML / "vulkan/share/vulkan/icd.d").glob("lvp*.json")
-    return settings | {
-        "VK_DRIVER_FILES": str(driver),
-        "GGML_VK_VISIBLE_DEVICES": "0",  # ggml passes over devices that are CPUs
-        "MESA_SHADER_CACHE_DIR": str(GGML / "shaders"),
-    }
+def lavapipe(env):
+    return env | lavapipe_settings()
 
 
 @pytest.mark.parametrize(
-    ("name", "request_name"),
+    ("name", "precision"),
     [
-        pytest.param("decision2-qwen3", "damaged-order", id="in-ci"),
-        ("decision2-qwen35", "damaged-order"),
-        ("d3-noncausal", "images-and-videos"),
-        ("int4-asymmetric", "damaged-order"),
+        ("decision2-qwen3", "auto"),
+        ("decision2-qwen35", "auto"),
+        ("decision2-qwen35", "f32"),
+        ("d3-causal", "auto"),
+        ("int4-asymmetric", "auto"),
     ],
 )
-def test_answers_are_near_the_reference(decisor, lavapipe, name, request_name):
-    request, wanted = cases(PACKAGES[name])[request_name]
-    body = json.dumps(request | {"options": {"return_meta": True}})
-    reply = decisor("ask", "-m", PACKAGES[name], "--device", "vulkan", "--request", "-", stdin=body, env=lavapipe)
-    response = json.loads(reply.stdout)
+def test_answers_are_near_the_reference_with_and_without_a_saved_prefix(lavapipe, name, precision):
+    package = PACKAGES[name]
+    request, wanted = cases(package)["images-and-videos" if package.parent == MODELS3 else "damaged-order"]
+    first = dict(list(request["questions"].items())[:1])
+    with Server("-m", package, "--device", "vulkan", "--precision", precision, env=lavapipe) as server:
+        alone = server.post(request | {"questions": first}).json()
+        response = server.post(request | {"options": {"return_meta": True}}).json()
     assert response["meta"]["device"] == "vulkan:0" and "llvmpipe" in response["meta"]["accelerator"]
-    assert max(gaps(response, wanted)) <= 0.02
+    assert list(alone["answers"]) == list(first)
+    assert max(gaps(response, wanted)) <= 0.02 and statistics.mean(gaps(response, wanted)) <= 0.01
 
 
 def test_without_a_driver_it_says_so(decisor, lavapipe):

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .json_files import JsonObject, write_json
+from .json_files import JsonObject, read_json, write_json
 from .manifest import HEAD, MANIFEST, READOUT, SCORE_BIAS, seal, seal_decision3
-from .prompts import MEDIA_TOKENS, StockPrompts, load_tokenizer
+from .prompts import MEDIA_TOKENS, StockPrompts
 from .random_weights import (
     RandomTensor,
     backbone_tensors,
@@ -43,7 +43,7 @@ class Decision2Package:
     def write(self, folder: Path) -> None:
         backbone = self._write_backbone(folder)
         head = head_tensors(self.backbone["hidden_size"], self.head_dim)
-        write_weights(folder / HEAD, [tensor.stored("F32", self.seed) for tensor in head])
+        write_weights(folder / HEAD, [self.adjust(tensor).stored("F32", self.seed) for tensor in head])
         write_json(folder / "decision_config.json", self._decision_config())
         if self.score_offsets:
             offsets = {str(len(self.score_offsets)): self.score_offsets}
@@ -118,6 +118,7 @@ class Decision3Package:
     shards: int | None = 1  # None: model.safetensors, with no index
     adjust: Callable[[RandomTensor], RandomTensor] = lambda tensor: tensor
     seed: int = 0
+    codes: dict[str, int] | None = None  # by default, those that the folder's tokenizer has
 
     def write(self, folder: Path) -> None:
         text, tower = self.config["text_config"], self.config["vision_config"]
@@ -129,9 +130,9 @@ class Decision3Package:
         else:
             write_weights(folder / "model.safetensors", stored)
 
-        codes = StockPrompts(folder).code_ids
+        codes = self.codes or StockPrompts(folder).code_ids
         readout = code_readout_tensor(len(codes), text["hidden_size"])
-        write_weights(folder / READOUT, [readout.stored("F32", self.seed)])
+        write_weights(folder / READOUT, [self.adjust(readout).stored("F32", self.seed)])
         decision = {
             "format_version": 1,
             "format_id": "d3-code-readout-v1",
@@ -183,7 +184,7 @@ class StockPackage:
 
 def _write_media_configs(folder: Path, config: JsonObject) -> None:
     """config.json with the media tokens' ids, and the preprocessor files, whose budgets are not the ones in effect."""
-    vocabulary = load_tokenizer(folder).get_added_vocab()
+    vocabulary = {token["content"]: token["id"] for token in read_json(folder / "tokenizer.json")["added_tokens"]}
     write_json(folder / "config.json", config | {name: vocabulary[token] for name, token in MEDIA_TOKENS.items()})
     common = {
         "patch_size": 16,

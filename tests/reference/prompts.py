@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import transformers
-
 from .json_files import JsonObject, canonical, read_json
 from .questions import DEFAULT_INSTRUCTIONS, Question, read_questions
 
@@ -49,6 +47,8 @@ class Encoding:
 
 def load_tokenizer(folder: Path) -> Any:
     """Goes by `tokenizer_class` alone: AutoTokenizer would offer to run a Decision 2.0 package's code."""
+    import transformers  # late, so that packages can be written without it
+
     tokenizer_class = getattr(transformers, read_json(folder / "tokenizer_config.json")["tokenizer_class"])
     return tokenizer_class.from_pretrained(folder)
 

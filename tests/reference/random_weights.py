@@ -8,15 +8,12 @@ import math
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-
-import numpy
-import torch
-from numpy.typing import NDArray
+from typing import Any
 
 from .json_files import JsonObject
 from .weight_files import StoredTensor
 
-_TORCH_DTYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16}
+_TORCH_DTYPES = {"F32": "float32", "BF16": "bfloat16", "F16": "float16"}
 _NORM_DEVIATION = 0.2
 _BIAS_DEVIATION = 0.2
 _QUERY_KEY_NORM_MEAN = 1.3  # attention scores get a deviation of about its square
@@ -31,7 +28,7 @@ class RandomTensor:
     mean: float
     deviation: float
     is_linear: bool = False
-    edits: tuple[Callable[[NDArray[numpy.float32]], None], ...] = ()  # change the drawn values in place
+    edits: tuple[Callable[[Any], None], ...] = ()  # change the drawn values, a NumPy array, in place
 
     def prefixed(self, prefix: str) -> "RandomTensor":
         return replace(self, name=prefix + self.name)
@@ -40,6 +37,9 @@ class RandomTensor:
         return StoredTensor(self.name, dtype, self.shape, lambda: self._draw(dtype, seed))
 
     def _draw(self, dtype: str, seed: int) -> bytes:
+        import numpy  # late, so that a subclass can do without them
+        import torch
+
         # NumPy's normal numbers, unlike PyTorch's, are the same on every instruction set.
         generator = numpy.random.default_rng([seed, zlib.crc32(self.name.encode())])
         values = generator.standard_normal(self.shape, dtype=numpy.float32)
@@ -47,7 +47,9 @@ class RandomTensor:
         values += self.mean
         for edit in self.edits:
             edit(values)
-        content: bytes = torch.from_numpy(values).to(_TORCH_DTYPES[dtype]).view(torch.uint8).numpy().tobytes()
+        content: bytes = (
+            torch.from_numpy(values).to(getattr(torch, _TORCH_DTYPES[dtype])).view(torch.uint8).numpy().tobytes()
+        )
         return content
 
 

@@ -12,10 +12,12 @@ void attention_add_masks(const GraphBuilder *builder)
     for (size_t i = 0; i < builder->shape->block_count; i++) {
         QueryBlock block = builder->shape->blocks[i];
         Node *mask = builder->tensors->masks[i];
-        Node *centres = ggml_repeat(context, node_columns(builder, inputs->centres, block.first_key, block.key_count), mask);
+        Node *centres =
+            ggml_repeat(context, node_columns(builder, inputs->centres, block.first_key, block.key_count), mask);
         Node *distances =
             ggml_abs(context, ggml_sub(context, centres, node_rows(builder, inputs->times, block.first, block.count)));
-        Node *beyond = ggml_sub(context, distances, node_columns(builder, inputs->radii, block.first_key, block.key_count));
+        Node *beyond =
+            ggml_sub(context, distances, node_columns(builder, inputs->radii, block.first_key, block.key_count));
         node_store(builder, ggml_scale(context, ggml_relu(context, beyond), unseen_factor), mask);
     }
 }
@@ -66,14 +68,15 @@ AttentionQueries attention_add_projections(const GraphBuilder *builder, size_t i
     Projected projected = node_linear(builder, &layer->mixer_in, normed);
 
     Node *queries = node_heads(builder, projected.parts[0], 0, backbone->query_heads, width, stride);
-    queries = node_add(builder, rope_apply(builder, node_norm(builder, queries, layer->query_norm, backbone->norm_epsilon)));
+    queries =
+        node_add(builder, rope_apply(builder, node_norm(builder, queries, layer->query_norm, backbone->norm_epsilon)));
     Node *keys = node_heads(builder, projected.parts[1], 0, backbone->key_heads, width, width);
     keys = rope_apply(builder, node_norm(builder, keys, layer->key_norm, backbone->norm_epsilon));
     keys = ggml_view_2d(builder->context, keys, extent(key_width), keys->ne[2], keys->nb[2], 0);
     Node *table = builder->tensors->keys_values;
     node_scatter(builder, keys, node_columns(builder, table, 0, key_width), builder->inputs->key_rows);
     node_store(builder, projected.parts[2],
-               node_rows(builder, node_columns(builder, table, key_width, key_width), builder->shape->cached,
+               node_rows(builder, node_columns(builder, table, key_stride(backbone), key_width), builder->shape->cached,
                          builder->shape->tokens));
     prefixes_exchange(builder, index);
     if (!backbone->gated_attention)
@@ -117,11 +120,12 @@ Node *attention_add_block(const GraphBuilder *builder, AttentionQueries queries,
     size_t width = builder->backbone->head_width;
     size_t key_heads = builder->backbone->key_heads;
     Node *keys = node_heads(builder, builder->tensors->keys_values, 0, key_heads, width, width);
-    Node *values = node_heads(builder, builder->tensors->keys_values, key_heads * width, key_heads, width, width);
-    Node *heads = heads_attend(builder, heads_first(builder, queries.queries, block.first, block.count),
-                               heads_first(builder, keys, block.first_key, block.key_count),
-                               heads_first(builder, values, block.first_key, block.key_count),
-                               builder->tensors->masks[index]);
+    Node *values =
+        node_heads(builder, builder->tensors->keys_values, key_stride(builder->backbone), key_heads, width, width);
+    Node *heads =
+        heads_attend(builder, heads_first(builder, queries.queries, block.first, block.count),
+                     heads_first(builder, keys, block.first_key, block.key_count),
+                     heads_first(builder, values, block.first_key, block.key_count), builder->tensors->masks[index]);
     if (queries.gates) {
         Node *gates = ggml_cont(context, tokens_take(builder, queries.gates, block.first, block.count));
         heads = ggml_mul(context, heads, ggml_sigmoid(context, gates));

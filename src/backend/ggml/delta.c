@@ -1,7 +1,7 @@
-/* The tokens are gathered once, wave by wave and run by run, each run behind the three inputs that came before it in its
- * row. So one convolution serves the whole tree, and each wave's operands are views of its result. The recurrence takes
- * a wave at a time, each run from its parent's state. A run is padded to its wave's length with steps that neither decay
- * the state nor write to it. */
+/* The tokens are gathered once, wave by wave and run by run, each run behind the three inputs that came before it in
+ * its row. So one convolution serves the whole tree, and each wave's operands are views of its result. The recurrence
+ * takes a wave at a time, each run from its parent's state. A run is padded to its wave's length with steps that
+ * neither decay the state nor write to it. */
 #include "backend/ggml/delta.h"
 
 #include <math.h>
@@ -37,7 +37,8 @@ static Node *convolve(const GraphBuilder *builder, size_t layer, Node *mixed)
                node_rows(builder, node_columns(builder, rows, 0, (size_t)mixed->ne[0]), conv_first_token(shape),
                          shape->tokens));
     windows_exchange(builder, &builder->device->prefixes.layers[layer]);
-    Node *series = ggml_cont(context, ggml_transpose(context, ggml_get_rows(context, rows, builder->inputs->conv_rows)));
+    Node *series =
+        ggml_cont(context, ggml_transpose(context, ggml_get_rows(context, rows, builder->inputs->conv_rows)));
     return ggml_silu(context, ggml_ssm_conv(context, series, shape->stack->layers[layer].taps));
 }
 
@@ -47,8 +48,8 @@ static Node *heads_widen(const GraphBuilder *builder, Node *heads)
     return missing > 0 ? ggml_pad(builder->context, ggml_cont(builder->context, heads), (int)missing, 0, 0, 0) : heads;
 }
 
-/* Both get length 1. The 1e-6 is part of the architecture, and is added to the sum of squares. They are repeated because
- * ggml would pair value heads with key heads in turns, not in groups. */
+/* Both get length 1. The 1e-6 is part of the architecture, and is added to the sum of squares. They are repeated
+ * because ggml would pair value heads with key heads in turns, not in groups. */
 static Node *queries_keys_take(const GraphBuilder *builder, Node *convolved)
 {
     struct ggml_context *context = builder->context;
@@ -94,8 +95,9 @@ static Node *wave_heads(const GraphBuilder *builder, const Wave *wave, Node *hea
 
 static Node *wave_rates(const GraphBuilder *builder, const Wave *wave, Node *rates)
 {
-    return ggml_reshape_4d(builder->context, node_rows(builder, rates, wave->first_step, wave->run_count * wave->length),
-                           1, rates->ne[0], extent(wave->length), extent(wave->run_count));
+    return ggml_reshape_4d(builder->context,
+                           node_rows(builder, rates, wave->first_step, wave->run_count * wave->length), 1, rates->ne[0],
+                           extent(wave->length), extent(wave->run_count));
 }
 
 /* Gives each step's output. */
@@ -125,7 +127,8 @@ static Node *wave_add(const GraphBuilder *builder, DeltaOperands operands, Node 
     return node_rows(builder, result, 0, steps);
 }
 
-/* ggml divides the queries by the root of its own side, not of their width. The norm undoes that, but for its epsilon. */
+/* ggml divides the queries by the root of its own side, not of their width. The norm undoes that, but for its epsilon.
+ */
 Node *delta_add(const GraphBuilder *builder, size_t index, Node *normed)
 {
     struct ggml_context *context = builder->context;

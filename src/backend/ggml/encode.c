@@ -166,7 +166,8 @@ bool matrix_upload(const Tensor *matrix, Node *node, size_t first_row, Pool *poo
             tensor_widen(matrix->adapter->down, 0, matrix->adapter->down->elements, encoding.down);
         pool_run(pool, matrix->shape[0], row_task, &encoding);
     }
-    ggml_backend_tensor_set(node, encoding.encoded, first_row * encoding.row_bytes, matrix->shape[0] * encoding.row_bytes);
+    ggml_backend_tensor_set(node, encoding.encoded, first_row * encoding.row_bytes,
+                            matrix->shape[0] * encoding.row_bytes);
     region_free(&room);
     tensor_release(matrix);
     return true;

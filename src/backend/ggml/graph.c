@@ -34,8 +34,8 @@ static Node *layer_finish(const GraphBuilder *builder, const DeviceLayer *layer,
     return ggml_add(context, linear_apply(builder, &layer->mlp_out, inner), x);
 }
 
-/* Gives the residual stream after the layer: of all tokens, or with `reads` of those alone. A long pass finishes it block
- * by block, to bound the MLP's inner rows. */
+/* Gives the residual stream after the layer: of all tokens, or with `reads` of those alone. A long pass finishes it
+ * block by block, to bound the MLP's inner rows. */
 static Node *layer_add(const GraphBuilder *builder, size_t index, Node *x, Node *reads)
 {
     struct ggml_context *context = builder->context;

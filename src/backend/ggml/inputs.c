@@ -256,9 +256,9 @@ static void patch_task(void *context, size_t patch, size_t thread)
     (void)thread;
     const PatchJob *job = context;
     const PassInputs *inputs = job->staging.inputs;
-    PatchPlace place =
-        patch_read(job->tower, job->picture, patch, (float *)staged(job->staging, inputs->pixels) + patch * PATCH_VALUES,
-                   (float *)staged(job->staging, inputs->residual) + patch * job->tower->hidden);
+    PatchPlace place = patch_read(job->tower, job->picture, patch,
+                                  (float *)staged(job->staging, inputs->pixels) + patch * PATCH_VALUES,
+                                  (float *)staged(job->staging, inputs->residual) + patch * job->tower->hidden);
     int32_t *positions = staged(job->staging, inputs->positions);
     for (size_t axis = 0; axis < ROPE_AXES; axis++)
         positions[axis * patches_in(job->picture) + patch] = (int32_t)(axis % 2 ? place.column : place.row);

@@ -149,12 +149,13 @@ bool layout_plan(PassLayout *layout, const DeviceStack *text, bool is_recurrent,
                  Error *error)
 {
     size_t tokens = plan->token_count;
-    *layout = (PassLayout){.shape = {.stack = text,
-                                     .layer_count = text->layer_count,
-                                     .tokens = tokens > GRAPH_TOKENS ? round_up(tokens, 64) : bucket(tokens, TOKEN_STEP),
-                                     .reads = bucket(plan->read_count, TOKEN_STEP),
-                                     .position_axes = plan->places ? ROPE_AXES : 1},
-                           .plan = plan};
+    *layout =
+        (PassLayout){.shape = {.stack = text,
+                               .layer_count = text->layer_count,
+                               .tokens = tokens > GRAPH_TOKENS ? round_up(tokens, 64) : bucket(tokens, TOKEN_STEP),
+                               .reads = bucket(plan->read_count, TOKEN_STEP),
+                               .position_axes = plan->places ? ROPE_AXES : 1},
+                     .plan = plan};
     PassShape *shape = &layout->shape;
     layout->loads = arena_array(arena, LoadedPrefix, 1 + plan->run_count);
     layout->branches = arena_array(arena, Branch, plan->run_count);

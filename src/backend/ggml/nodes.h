@@ -1,5 +1,5 @@
-/* The pieces that graphs are made of. A device runs nodes in the order in which they join the graph, so what is stored is
- * there for all that is added after it. It fuses only nodes that follow one another. */
+/* The pieces that graphs are made of. A device runs nodes in the order in which they join the graph, so what is stored
+ * is there for all that is added after it. It fuses only nodes that follow one another. */
 #ifndef DECISOR_BACKEND_GGML_NODES_H
 #define DECISOR_BACKEND_GGML_NODES_H
 
@@ -10,7 +10,7 @@
 typedef struct {
     Node *output;       /* [reads][hidden] */
     Node **masks;       /* by block: [count][key_count]; the tower's are NULL */
-    Node *keys_values;  /* [keys][2 * key_heads * head_width] */
+    Node *keys_values;  /* [keys][keys, values][key_stride()] */
     Node *conv_inputs;  /* [conv_first_token() + tokens][conv_channels()] */
     Node *states;       /* [slots][delta_state_floats()] */
     Node *step_outputs; /* [steps][value_heads * delta_side()] */

@@ -29,7 +29,8 @@ static void index_release(IndexPool *indices, int32_t index)
 static bool indices_open(IndexPool *indices, size_t bytes, size_t item_bytes, Error *error)
 {
     size_t capacity = item_bytes ? size_min(bytes / item_bytes, MOST_INDICES) : 0;
-    *indices = (IndexPool){capacity, .next_unused = POOL_FIRST, .links = calloc(POOL_FIRST + capacity, sizeof(int32_t))};
+    *indices =
+        (IndexPool){capacity, .next_unused = POOL_FIRST, .links = calloc(POOL_FIRST + capacity, sizeof(int32_t))};
     return indices->links || fail_memory(error);
 }
 
@@ -39,7 +40,7 @@ static void sizes_find(PrefixPool *pool, const DeviceWeights *weights)
     const DeltaShape *delta = &backbone->delta;
     for (size_t i = 0; i < backbone->layer_count; i++) {
         if (backbone->layers[i].mixer == MIXER_ATTENTION)
-            pool->row_bytes += 2 * backbone->key_heads * backbone->head_width * ggml_type_size(key_type(weights));
+            pool->row_bytes += 2 * key_stride(backbone) * ggml_type_size(key_type(weights));
         else
             pool->slot_bytes += (delta_state_floats(delta) + CONV_WINDOW * conv_channels(delta)) * sizeof(float);
     }
@@ -68,7 +69,7 @@ static void layers_declare(PrefixPool *pool, const DeviceWeights *weights)
         PoolLayer *layer = &pool->layers[i];
         if (backbone->layers[i].mixer == MIXER_ATTENTION) {
             layer->keys_values = tensor_group_add(&pool->tensors, key_type(weights), POOL_FIRST + pool->rows.capacity,
-                                                  2 * backbone->key_heads * backbone->head_width);
+                                                  2 * key_stride(backbone));
             continue;
         }
         layer->states = tensor_group_add(&pool->tensors, GGML_TYPE_F32, slots, delta_state_floats(&backbone->delta));

@@ -1,6 +1,6 @@
-/* Saved prefixes, on the device. They lie in a few large tensors that never move, and a graph finds them by indices that
- * it gets as input; so the same graph serves any prefix. A token's keys and values take one row of each attention layer's
- * tensor, which prefixes with a common start share. DeltaNet's state takes one slot of each of its layers'. */
+/* Saved prefixes, on the device. They lie in a few large tensors that never move, and a graph finds them by indices
+ * that it gets as input; so the same graph serves any prefix. A token's keys and values take one row of each attention
+ * layer's tensor, which prefixes with a common start share. DeltaNet's state takes one slot of each of its layers'. */
 #ifndef DECISOR_BACKEND_GGML_PREFIX_POOL_H
 #define DECISOR_BACKEND_GGML_PREFIX_POOL_H
 
@@ -25,7 +25,7 @@ typedef struct {
 } IndexPool;
 
 typedef struct {
-    Node *keys_values; /* [rows][2 * key_heads * head_width] */
+    Node *keys_values; /* [rows][keys, values][key_stride()] */
     Node *states;      /* [slots][delta_state_floats()] */
     Node *windows;     /* [slots][CONV_WINDOW * conv_channels()]: the convolution's last inputs */
 } PoolLayer;
@@ -49,6 +49,12 @@ static inline size_t delta_side(const DeltaShape *shape)
 static inline size_t delta_state_floats(const DeltaShape *shape)
 {
     return shape->value_heads * delta_side(shape) * delta_side(shape);
+}
+
+/* So that the values start at a multiple of 256 bytes, as Vulkan may ask. */
+static inline size_t key_stride(const Backbone *backbone)
+{
+    return round_up(backbone->key_heads * backbone->head_width, 128);
 }
 
 static inline enum ggml_type key_type(const DeviceWeights *weights)

@@ -33,7 +33,8 @@ Node *tensor_group_add(const TensorGroup *group, enum ggml_type type, size_t row
 static bool room_require(const Queue *queue, size_t bytes, const char *purpose, Error *error)
 {
     size_t total_bytes = 0;
-    if (ggml_backend_buft_is_host(ggml_backend_dev_buffer_type(queue->device)) && !memory_require(bytes, purpose, error))
+    if (ggml_backend_buft_is_host(ggml_backend_dev_buffer_type(queue->device)) &&
+        !memory_require(bytes, purpose, error))
         return false;
     return bytes <= queue_free_bytes(queue, &total_bytes) || queue_lacks_memory(queue, bytes, purpose, error);
 }

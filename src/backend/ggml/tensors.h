@@ -1,5 +1,5 @@
-/* Groups of ggml tensors, and their memory on the device. ggml lists dimensions innermost first; comments in this folder
- * list them outermost first, as elsewhere. */
+/* Groups of ggml tensors, and their memory on the device. ggml lists dimensions innermost first; comments in this
+ * folder list them outermost first, as elsewhere. */
 #ifndef DECISOR_BACKEND_GGML_TENSORS_H
 #define DECISOR_BACKEND_GGML_TENSORS_H
 

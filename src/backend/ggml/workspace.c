@@ -32,8 +32,7 @@ static bool tensors_allocate(Workspace *workspace, const Device *device, Error *
     if (!tensor_group_open(group, FIXED_TENSORS + shape->block_count, 0, error))
         return false;
     tensors->output = tensor_group_add(group, GGML_TYPE_F32, shape->reads, device->weights.text.backbone->hidden);
-    tensors->keys_values =
-        tensor_group_add(group, key_type(&device->weights), shape->keys, 2 * backbone->key_heads * backbone->head_width);
+    tensors->keys_values = tensor_group_add(group, key_type(&device->weights), shape->keys, 2 * key_stride(backbone));
     for (size_t i = 0; workspace->inputs.times && i < shape->block_count; i++)
         tensors->masks[i] = tensor_group_add(group, GGML_TYPE_F16, shape->blocks[i].count, shape->blocks[i].key_count);
     if (shape->wave_count > 0) {
@@ -79,7 +78,8 @@ static bool graphs_build(Workspace *workspace, const Device *device, Error *erro
     size_t nodes = graph_node_limit(shape) * (layers + 1);
     if (!(workspace->graphs = arena_array(&workspace->arena, Graph, count)))
         return fail_memory(error);
-    if (!tensor_group_open(&workspace->temporary, nodes * count, ggml_graph_overhead_custom(nodes, false) * count, error))
+    if (!tensor_group_open(&workspace->temporary, nodes * count, ggml_graph_overhead_custom(nodes, false) * count,
+                           error))
         return false;
     workspace->allocator = ggml_gallocr_new(ggml_backend_dev_buffer_type(device->queue.device));
     for (size_t i = 0; i < count; i++) {
@@ -167,7 +167,8 @@ static void workspaces_free(Workspace **list, const Queue *queue)
 static size_t workspace_bytes(const Workspace *workspace)
 {
     return ggml_backend_buffer_get_size(workspace->inputs.tensors.buffer) +
-           ggml_backend_buffer_get_size(workspace->fixed.buffer) + ggml_gallocr_get_buffer_size(workspace->allocator, 0);
+           ggml_backend_buffer_get_size(workspace->fixed.buffer) +
+           ggml_gallocr_get_buffer_size(workspace->allocator, 0);
 }
 
 void workspace_give_back(Device *device, Workspace *workspace)

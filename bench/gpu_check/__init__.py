@@ -1,0 +1,1 @@
+"""`make gpu-check`. It needs Python's standard library alone."""
