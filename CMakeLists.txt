@@ -88,7 +88,7 @@ target_include_directories(decisor INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_
 set_target_properties(decisor PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # The program holds its own copy of the core, so it runs from anywhere.
-file(GLOB program_sources CONFIGURE_DEPENDS app/*.c)
+file(GLOB program_sources CONFIGURE_DEPENDS app/*.c app/quantizer/*.c)
 list(FILTER program_sources EXCLUDE REGEX "/main.c$")
 add_library(decisor_commands OBJECT ${program_sources})
 target_include_directories(decisor_commands PUBLIC app)

@@ -1,4 +1,4 @@
-#include "quantize/quantize.h"
+#include "quantizer/quantize.h"
 
 #include <signal.h>
 
@@ -40,7 +40,7 @@ static void progress_show(void *is_catching, const char *stage, const char *item
     terminal_progress(NULL, stage, item, done, total);
 }
 
-static bool order_read(const Arguments *arguments, Order *order, Buffer *samples, Error *error)
+static bool order_read(const Arguments *arguments, QuantizeOptions *order, Buffer *samples, Error *error)
 {
     const char *method = argument_last(arguments, OPTION_METHOD);
     const char *path = argument_last(arguments, OPTION_SAMPLES);
@@ -69,7 +69,7 @@ static void counts_add(Buffer *text, const SampleCounts *counts)
     json_add_count(text, "tokens", counts->tokens);
 }
 
-static bool outcome_print_json(const Order *order, const Outcome *outcome, Error *error)
+static bool outcome_print_json(const QuantizeOptions *order, const QuantizeResult *outcome, Error *error)
 {
     Buffer text = {0};
     buffer_append_string(&text, "{");
@@ -92,7 +92,7 @@ static bool outcome_print_json(const Order *order, const Outcome *outcome, Error
     return output_line(&text, error);
 }
 
-static void outcome_print(const Order *order, const Outcome *outcome)
+static void outcome_print(const QuantizeOptions *order, const QuantizeResult *outcome)
 {
     const SampleCounts *calibration = &outcome->calibration;
     const Agreement *agreement = &outcome->agreement;
@@ -113,7 +113,7 @@ static void outcome_print(const Order *order, const Outcome *outcome)
            agreement->mean_change, agreement->largest_change);
 }
 
-static void notes_print(const Order *order, const Outcome *outcome)
+static void notes_print(const QuantizeOptions *order, const QuantizeResult *outcome)
 {
     if (order->samples_name && outcome->calibration.built_in_requests > 0)
         terminal_note("%s is short, so built-in requests were added; about 100 of your own are enough",
@@ -127,8 +127,8 @@ static void notes_print(const Order *order, const Outcome *outcome)
 
 static bool quantize_run(const Arguments *arguments, Error *error)
 {
-    Order order = {.is_cancelled = &is_interrupted};
-    Outcome outcome = {0};
+    QuantizeOptions order = {.is_cancelled = &is_interrupted};
+    QuantizeResult outcome = {0};
     Buffer samples = {0};
     bool is_catching = false;
     bool ok = order_read(arguments, &order, &samples, error);

@@ -13,7 +13,7 @@ endif()
 enable_language(CXX)
 file(GLOB module_sources CONFIGURE_DEPENDS src/backend/ggml/*.c src/backend/ggml/*.cpp)
 set(borrowed base/arena base/buffer base/decimal base/error base/file base/path base/pool base/system base/utf8
-             package/coding package/tensor backend/patches)
+             format/quantization format/tensor backend/patches)
 list(TRANSFORM borrowed REPLACE ".+" "src/\\0.c")
 add_library(decisor_ggml MODULE ${module_sources} ${borrowed})
 target_include_directories(decisor_ggml PRIVATE include src)

@@ -19,6 +19,7 @@ clang-tidy --quiet src/backend/ggml/guard.cpp -- -fno-caret-diagnostics -std=c++
 files '*/simd128.c' 'bindings/js/*.c' 'examples/*.c' | xargs -0 -I FILE clang-tidy --quiet FILE -- \
     -fno-caret-diagnostics -std=c11 -D_GNU_SOURCE -Iinclude -Isrc --target=wasm32-unknown-emscripten -msimd128 \
     -isystem "$(em-config CACHE)/sysroot/include"
+build/venv/bin/python scripts/check_layers.py
 files '*.sh' .ci/run tests/devices/glslc | xargs -0 shellcheck
 build/venv/bin/ruff check
 build/venv/bin/ruff format --check

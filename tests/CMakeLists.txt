@@ -14,6 +14,11 @@ foreach(source IN LISTS unit_tests)
                        ENVIRONMENT "DECISOR_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache;HF_HUB_OFFLINE=1")
 endforeach()
 
+foreach(name IN ITEMS gram narrow)
+  target_sources(test_quantize PRIVATE ../app/quantizer/${name}.c)
+endforeach()
+target_include_directories(test_quantize PRIVATE ../app)
+
 if(TARGET test_out_of_memory)
   foreach(function IN ITEMS malloc calloc realloc strdup free mmap munmap)
     target_link_options(test_out_of_memory PRIVATE "LINKER:--wrap=${function}")

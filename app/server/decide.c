@@ -3,7 +3,6 @@
 #include <strings.h>
 #include <sys/socket.h>
 
-#include "engine/scheduler.h"
 #include "server/server.h"
 
 /* Parsing and tokenizing take many times a body's size for a moment, so larger ones take turns. */
@@ -12,7 +11,7 @@ enum { LARGE_BODY_BYTES = 1 << 20 };
 typedef struct {
     Exchange exchange;
     Served *served;
-    Job job;
+    Job *job;
     pthread_mutex_t *turn; /* the one that is held, or NULL */
     double received_at, parsed_at;
 } Decision;
@@ -32,21 +31,21 @@ static bool names_default(Text name)
 static bool names_model(Text name, const Served *served)
 {
     static const char publisher[] = "vllm-sr/";
-    const Model *model = served->opened.model;
-    const char *slash = strchr(model->package.name, '/');
+    const ModelFacts *model = &served->facts;
+    const char *slash = strchr(model->name, '/');
     const char *spellings[] = {slash ? slash + 1 : NULL, model->repository, served->alias};
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
         if (spellings[i] && text_is(name, spellings[i]))
             return true;
     return starts_with(name, publisher) &&
-           text_is((Text){name.data + strlen(publisher), name.length - strlen(publisher)}, model->package.name);
+           text_is((Text){name.data + strlen(publisher), name.length - strlen(publisher)}, model->name);
 }
 
 static Served *served_find(const Server *server, Text name, Error *error)
 {
     Served *end = server->models + server->model_count;
     for (Served *served = server->models; served < end; served++)
-        if (text_is(name, served->opened.model->package.name))
+        if (text_is(name, served->facts.name))
             return served;
     for (Served *served = server->models; served < end; served++)
         if (names_model(name, served))
@@ -55,7 +54,7 @@ static Served *served_find(const Server *server, Text name, Error *error)
         return server->models;
     Buffer ids = {0};
     for (const Served *served = server->models; served < end; served++)
-        buffer_printf(&ids, "%s%s", ids.length ? ", " : "", served->opened.model->package.name);
+        buffer_printf(&ids, "%s%s", ids.length ? ", " : "", served->facts.name);
     error_set(error, DECISOR_ERROR_UNAVAILABLE, "Unknown model: %.200s. This server has: %s", name.data,
               buffer_text(&ids).data);
     buffer_free(&ids);
@@ -96,7 +95,7 @@ static bool decision_parse(Call *call, Decision *decision, Error *error)
 
 static bool decision_hold(Call *call, const Decision *decision, Error *error)
 {
-    size_t bytes = exchange_memory_bytes(&decision->exchange) + decision->job.arena.reserved_bytes;
+    size_t bytes = exchange_memory_bytes(&decision->exchange) + (decision->job ? job_memory_bytes(decision->job) : 0);
     return body_hold(call, bytes - call->held_bytes, error);
 }
 
@@ -117,26 +116,28 @@ static bool decision_prepare(Call *call, Decision *decision, Error *error)
     Exchange *exchange = &decision->exchange;
     bool ok = decision_parse(call, decision, error) &&
               (!exchange_has_attachments(exchange) || media_turn_await(call, decision, error)) &&
-              job_prepare(&decision->job, decision->served->opened.model, exchange->requests, exchange->request_count,
-                          error) &&
+              (decision->job = job_create(decision->served->opened.model, exchange->requests, exchange->request_count,
+                                          call->key_number, error)) &&
               exchange_check(exchange, error) && decision_hold(call, decision, error);
-    if (!ok)
-        job_free(&decision->job); /* before the next call decodes */
+    if (!ok) { /* before the next call decodes */
+        job_destroy(decision->job);
+        decision->job = NULL;
+    }
     turn_change(decision, NULL);
     return ok;
 }
 
 static void timing_add(Call *call, const Decision *decision, double woken_at)
 {
-    const Job *job = &decision->job;
+    JobTimes times = job_times(decision->job);
     double now = system_seconds();
     char value[256];
     (void)snprintf(value, sizeof value,
                    "parse;dur=%.2f, tokenize;dur=%.2f, queue;dur=%.2f, forward;dur=%.2f, post;dur=%.2f, "
                    "serialize;dur=%.2f, total;dur=%.2f",
                    (decision->parsed_at - decision->received_at) * 1000,
-                   (job->submitted_at - decision->parsed_at) * 1000, (job->started_at - job->submitted_at) * 1000,
-                   (job->finished_at - job->started_at) * 1000, (woken_at - job->finished_at) * 1000,
+                   (times.submitted_at - decision->parsed_at) * 1000, (times.started_at - times.submitted_at) * 1000,
+                   (times.finished_at - times.started_at) * 1000, (woken_at - times.finished_at) * 1000,
                    (now - woken_at) * 1000, (now - decision->received_at) * 1000);
     call_add_header(call, "Server-Timing", value);
 }
@@ -144,22 +145,21 @@ static void timing_add(Call *call, const Decision *decision, double woken_at)
 static bool decision_answer(Call *call, Decision *decision, Error *error)
 {
     const Exchange *exchange = &decision->exchange;
-    const Model *model = decision->served->opened.model;
-    Job *job = &decision->job;
-    call->model = model->package.name;
+    call->model = decision->served->facts.name;
     for (size_t i = 0; i < exchange->request_count; i++) {
         call->questions += exchange->requests[i].question_count;
         call->input_tokens += exchange->requests[i].input_tokens;
     }
-    if (exchange_deadline_ms(exchange) > 0)
-        job->deadline = decision->received_at + exchange_deadline_ms(exchange) / 1000;
-    if (!scheduler_run(model->scheduler, job, client_is_there, call, error) || !lost_pages_check(error))
+    double allowed = exchange_deadline_ms(exchange) / 1000;
+    if (!job_run(decision->job, allowed > 0 ? decision->received_at + allowed : 0, client_is_there, call, error) ||
+        !lost_pages_check(error))
         return false;
     double woken_at = system_seconds();
-    model_metrics_add(&decision->served->metrics, MEASURE_QUEUE, job->started_at - job->submitted_at);
+    JobTimes times = job_times(decision->job);
+    model_metrics_add(&decision->served->metrics, MEASURE_QUEUE, times.started_at - times.submitted_at);
     if (!exchange_check(exchange, error))
         return false;
-    exchange_write_response(&call->reply, exchange, job_response_style(job, model));
+    exchange_write_response(&call->reply, exchange, job_response_style(decision->job));
     call->status = 200;
     timing_add(call, decision, woken_at);
     return true;
@@ -167,14 +167,12 @@ static bool decision_answer(Call *call, Decision *decision, Error *error)
 
 void decide_handle(Call *call)
 {
-    Decision decision = {.exchange = {.dialect = call->route->dialect},
-                         .job = {.cache_salt = call->key_number},
-                         .received_at = system_seconds()};
+    Decision decision = {.exchange = {.dialect = call->route->dialect}, .received_at = system_seconds()};
     if (!body_decode(call))
         return;
     Error error;
     if (!decision_prepare(call, &decision, &error) || !decision_answer(call, &decision, &error))
         call->status = exchange_write_refusal(&call->reply, &decision.exchange, &error);
-    job_free(&decision.job);
+    job_destroy(decision.job);
     exchange_free(&decision.exchange);
 }

@@ -1,31 +1,28 @@
 /* GET /v1/models: TypeSafe's `models` and vLLM Semantic Router's `data`, in one object. */
 #include <time.h>
 
-#include "engine/model.h"
 #include "media/media.h"
 #include "server/server.h"
 
 #define TYPE_NAMES "[\"choice\",\"noul\",\"score\"]"
 
-static void modalities_write(Buffer *output, const Model *model)
+static void modalities_write(Buffer *output, const ModelFacts *model)
 {
-    buffer_printf(output, ",\"modalities\":[\"text\"%s%s]", model_reads(model, false) ? ",\"image\"" : "",
-                  model_reads(model, true) ? ",\"video\"" : "");
-    if (model_reads(model, false))
+    buffer_printf(output, ",\"modalities\":[\"text\"%s%s]", model->reads_images ? ",\"image\"" : "",
+                  model->reads_videos ? ",\"video\"" : "");
+    if (model->reads_images)
         buffer_append_string(output, ",\"image_placements\":[\"state\"]");
 }
 
-static void limits_write(Buffer *output, const Model *model)
+static void limits_write(Buffer *output, const ModelFacts *model)
 {
-    const Package *package = &model->package;
     buffer_append_string(output, ",\"limits\":{");
-    json_add_count(output, "max_input_tokens", package->row_limit);
-    json_add_count(output, "validated_input_tokens", package->validated_limit);
-    json_add_count(output, "max_request_tokens",
-                   size_min(model->max_request_tokens, package->usage_limit ? package->usage_limit : SIZE_MAX));
+    json_add_count(output, "max_input_tokens", model->max_input_tokens);
+    json_add_count(output, "validated_input_tokens", model->validated_input_tokens);
+    json_add_count(output, "max_request_tokens", model->max_request_tokens);
     buffer_printf(output, ",\"min_options\":1,\"max_options\":%d,\"min_levels\":1,\"max_levels\":%d", MAX_OPTIONS,
                   MAX_LEVELS);
-    if (model_reads(model, false)) {
+    if (model->reads_images) {
         json_add_count(output, "image_max_pixels", MAX_IMAGE_PIXELS);
         json_add_count(output, "image_source_max_pixels", MAX_IMAGE_SOURCE_PIXELS);
         json_add_count(output, "image_max_bytes", MAX_IMAGE_BYTES);
@@ -33,47 +30,46 @@ static void limits_write(Buffer *output, const Model *model)
     buffer_append_string(output, "}");
 }
 
-static void card_write(Buffer *output, const Model *model)
+static void card_write(Buffer *output, const ModelFacts *model)
 {
-    const Package *package = &model->package;
     buffer_append_string(output, "{");
-    json_add_string(output, "id", package->name);
+    json_add_string(output, "id", model->name);
     json_add_string(output, "object", "model");
-    json_add_string(output, "family", model->family.kind->name);
+    json_add_string(output, "family", model->family);
     buffer_append_string(output, ",\"surfaces\":[\"decisions\"],\"ready\":true,\"status\":\"ready\","
                                  "\"question_types\":" TYPE_NAMES);
-    response_add_device(output, model->backend->device);
+    response_add_device(output, model->device, model->is_repeatable);
     modalities_write(output, model);
-    json_add_string(output, "dtype", precision_name(model->precision));
-    json_add_count(output, "parameters", package_parameters(package));
+    json_add_string(output, "dtype", model->precision);
+    json_add_count(output, "parameters", model->parameters);
     if (model->repository) {
         json_add_text(output, "owned_by", (Text){model->repository, strcspn(model->repository, "/")});
         json_add_string(output, "repo", model->repository);
         json_add_string(output, "revision", model->revision);
     }
-    if (package->identity)
-        json_add_string(output, "model_sha256", package->identity);
-    if (model->family.counts_state_once)
+    if (model->identity)
+        json_add_string(output, "model_sha256", model->identity);
+    if (model->counts_state_once)
         json_add_string(output, "usage", "state_once");
-    json_add_bool(output, "x_calibrated", model_is_calibrated(model));
+    json_add_bool(output, "x_calibrated", model->is_calibrated);
     limits_write(output, model);
     buffer_append_string(output, "}");
 }
 
 /* Clients require a release date, and packages state none; the day on which the files were written stands in. */
-static void entry_write(Buffer *output, const char *alias, const Model *model)
+static void entry_write(Buffer *output, const char *alias, const ModelFacts *model)
 {
     char description[384];
     char date[16] = "";
     struct tm parts;
-    time_t written = (time_t)(model->package.tokenizer->mapping.stamp.modified_ns / 1000000000);
+    time_t written = (time_t)model->written_at;
     if (gmtime_r(&written, &parts))
         (void)strftime(date, sizeof date, "%Y-%m-%d", &parts);
-    (void)snprintf(description, sizeof description, "%s%.200s, %s", alias ? "Stands for " : "", model->package.name,
-                   model_is_calibrated(model) ? "a decision model" : "an uncalibrated stock model");
+    (void)snprintf(description, sizeof description, "%s%.200s, %s", alias ? "Stands for " : "", model->name,
+                   model->is_calibrated ? "a decision model" : "an uncalibrated stock model");
     json_add_comma(output);
     buffer_append_string(output, "{");
-    json_add_string(output, "name", alias ? alias : model->package.name);
+    json_add_string(output, "name", alias ? alias : model->name);
     json_add_string(output, "description", description);
     json_add_string(output, "release_date", date);
     buffer_append_string(output, ",\"version\":\"5.0\",\"features\":" TYPE_NAMES ",\"card\":");
@@ -87,12 +83,12 @@ void models_handle(Call *call)
     Buffer *output = &call->reply;
     buffer_append_string(output, "{\"object\":\"list\",\"api_version\":\"" API_VERSION "\",\"models\":[");
     for (size_t i = 0; i < server->model_count; i++)
-        entry_write(output, NULL, server->models[i].opened.model);
-    entry_write(output, "jev-latest", server->models[0].opened.model);
+        entry_write(output, NULL, &server->models[i].facts);
+    entry_write(output, "jev-latest", &server->models[0].facts);
     buffer_append_string(output, "],\"data\":[");
     for (size_t i = 0; i < server->model_count; i++) {
         json_add_comma(output);
-        card_write(output, server->models[i].opened.model);
+        card_write(output, &server->models[i].facts);
     }
     buffer_printf(output, "],\"limits\":{\"max_bundle_tasks\":%d,\"max_request_bytes\":%zu}}", MAX_BATCH_ENTRIES,
                   server->max_body_bytes);

@@ -11,7 +11,6 @@
 #include <malloc.h>
 #endif
 
-#include "engine/scheduler.h"
 #include "server/server.h"
 #include "terminal.h"
 
@@ -79,15 +78,15 @@ static bool model_add(Server *server, const char *name, const decisor_options *o
     pthread_mutex_init(&served->metrics.lock, NULL);
     if (!open_model_named(&served->opened, name, options, error))
         return false;
-    const Model *model = served->opened.model;
+    served->facts = model_facts(served->opened.model);
+    const ModelFacts *model = &served->facts;
     served->alias = !model->repository ? NULL : name ? name : model_default_name();
     for (const Served *earlier = server->models; earlier < served; earlier++)
-        if (strcmp(earlier->opened.model->package.name, model->package.name) == 0)
+        if (strcmp(earlier->facts.name, model->name) == 0)
             return fail(error, DECISOR_ERROR_ARGUMENT, "two models are named %s, so requests could not tell them apart",
-                        model->package.name);
-    terminal_note("loaded %s (%s, %s, threads: %zu)%s", model->package.name, precision_name(model->precision),
-                  model->backend->isa, pool_threads(model->pool),
-                  model_is_calibrated(model) ? "" : "; this stock model is uncalibrated");
+                        model->name);
+    terminal_note("loaded %s (%s, %s, threads: %zu)%s", model->name, model->precision, model->isa, model->threads,
+                  model->is_calibrated ? "" : "; this stock model is uncalibrated");
     return true;
 }
 
@@ -107,7 +106,7 @@ static bool model_warm(Served *served, Error *error)
     char *response = NULL;
     decisor_status status = decisor_ask(served->opened.model, &request, &response, error);
     decisor_free(response);
-    scheduler_observe(served->opened.model->scheduler, pass_observe, &served->metrics);
+    model_observe(served->opened.model, pass_observe, &served->metrics);
     return status == DECISOR_OK || status == DECISOR_ERROR_REQUEST;
 }
 

@@ -8,7 +8,9 @@
 #include <microhttpd.h>
 #include <stdatomic.h>
 
+#include "base/system.h"
 #include "command.h"
+#include "engine/engine.h"
 #include "protocol/refusal.h"
 #include "server/log.h"
 #include "server/metrics.h"
@@ -17,6 +19,7 @@
 
 typedef struct {
     OpenModel opened;
+    ModelFacts facts;
     const char *alias; /* the short name or hub id that it was started with, or NULL */
     ModelMetrics metrics;
 } Served;

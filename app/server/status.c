@@ -1,7 +1,6 @@
 /* Health and metrics. */
 #include <inttypes.h>
 
-#include "engine/scheduler.h"
 #include "server/server.h"
 
 /* A step is one block of tokens through one layer: seconds at worst, for the largest model on one slow core. */
@@ -18,7 +17,7 @@ static const char *failure_reason(const Server *server)
     Error ignored;
     bool has_changed_files = !lost_pages_check(&ignored);
     for (size_t i = 0; i < loaded_count(server); i++) {
-        SchedulerStatus status = scheduler_status(server->models[i].opened.model->scheduler);
+        ModelStatus status = model_status(server->models[i].opened.model);
         if (status.has_lost_device)
             return "a model's device is lost";
         has_changed_files |= status.has_changed_files;
@@ -30,7 +29,7 @@ static const char *failure_reason(const Server *server)
 static const char *lasting_fault(const Server *server)
 {
     for (size_t i = 0; i < loaded_count(server); i++)
-        if (scheduler_status(server->models[i].opened.model->scheduler).step_seconds > stalled_seconds)
+        if (model_status(server->models[i].opened.model).step_seconds > stalled_seconds)
             return "a forward pass has stopped moving";
     return failure_reason(server);
 }
@@ -51,11 +50,11 @@ void health_handle(Call *call)
     size_t count = phase >= PHASE_READY ? server->model_count : 0;
     buffer_append_string(output, "{\"api_version\":\"" API_VERSION "\"");
     phase_write(output, phase, fault);
-    json_add_string(output, "model", count > 0 ? server->models[0].opened.model->package.name : NULL);
+    json_add_string(output, "model", count > 0 ? server->models[0].facts.name : NULL);
     if (count > 1) {
         buffer_append_string(output, ",\"models\":{");
         for (size_t i = 0; i < count; i++) {
-            json_add_key(output, server->models[i].opened.model->package.name);
+            json_add_key(output, server->models[i].facts.name);
             buffer_append_string(output, "{");
             phase_write(output, phase, fault);
             buffer_append_string(output, "}");
@@ -81,20 +80,17 @@ typedef enum { FIGURE_INFO, FIGURE_MEMORY, FIGURE_CACHE, FIGURE_QUEUE, FIGURE_TO
 
 static void figure_write(Buffer *output, Figure figure, const char *name, Served *served)
 {
-    const Model *model = served->opened.model;
-    SchedulerStatus status = scheduler_status(model->scheduler);
-    size_t weight_bytes = model->packed.content.length;
-    for (const PackageFile *file = model->package.files.opened; file; file = file->next)
-        weight_bytes += model->precision == PRECISION_F32 || model->backend->device ? file->mapping.size : 0;
-    const double values[FIGURE_COUNT] = {1, (double)weight_bytes, (double)status.cache_bytes,
+    const ModelFacts *model = &served->facts;
+    ModelStatus status = model_status(served->opened.model);
+    const double values[FIGURE_COUNT] = {1, (double)model->weight_bytes, (double)status.cache_bytes,
                                          (double)status.queued_jobs,
                                          model_metrics_read(&served->metrics, MEASURE_TOKENS).sum};
     Buffer labels = {0};
-    label_add(&labels, "model", model->package.name);
+    label_add(&labels, "model", model->name);
     if (figure == FIGURE_INFO) {
-        label_add(&labels, "family", model->family.kind->name);
-        label_add(&labels, "precision", precision_name(model->precision));
-        label_add(&labels, "isa", model->backend->isa);
+        label_add(&labels, "family", model->family);
+        label_add(&labels, "precision", model->precision);
+        label_add(&labels, "isa", model->isa);
     }
     buffer_printf(output, "decisor_%s{%s} %.0f\n", name, buffer_text(&labels).data, values[figure]);
     output->failed |= labels.failed;
@@ -120,7 +116,7 @@ static void model_metrics_write(Buffer *output, Served *models, size_t count)
         measure_write_heading(output, measure);
         for (size_t i = 0; i < count; i++) {
             buffer_truncate(&labels, 0);
-            label_add(&labels, "model", models[i].opened.model->package.name);
+            label_add(&labels, "model", models[i].facts.name);
             measure_write(output, measure, buffer_text(&labels).data, model_metrics_read(&models[i].metrics, measure));
         }
     }

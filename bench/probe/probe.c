@@ -9,7 +9,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/attention.h"
+#include "backend/cpu/backend.h"
+#include "backend/cpu/delta.h"
+#include "backend/cpu/matmul.h"
 #include "limit.h"
 
 enum { MAX_CORES = 256, MAX_REQUEST_BYTES = 1 << 22 };
@@ -57,28 +60,28 @@ WRAPS(void, pool_run, Pool *pool, size_t count, PoolTask task, void *context)
     times.spared += system_seconds() - begin - longest;
 }
 
-WRAPS(void, project_panels, const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output,
+WRAPS(void, project_panels, const CpuPass *pass, Projection *projection, TokenSpan span, Matrix input, Matrix output,
       size_t first_panel, size_t end_panel)
 {
     double start = now();
-    __real_project_panels(pass, projection, batch, input, output, first_panel, end_panel);
+    __real_project_panels(pass, projection, span, input, output, first_panel, end_panel);
     times.projections += now() - start;
-    times.operations += 2.0 * (double)(batch.count * projection->inputs * (end_panel - first_panel) * PANEL);
+    times.operations += 2.0 * (double)(span.count * projection->inputs * (end_panel - first_panel) * PANEL);
 }
 
-WRAPS(void, project, const Pass *pass, Projection *projection, Batch batch, Rows input, Rows output)
+WRAPS(void, project, const CpuPass *pass, Projection *projection, TokenSpan span, Matrix input, Matrix output)
 {
-    __wrap_project_panels(pass, projection, batch, input, output, 0, projection->panels);
+    __wrap_project_panels(pass, projection, span, input, output, 0, projection->panels);
 }
 
-WRAPS(void, attention_forward, Pass *pass, Layer *layer, const Block *block)
+WRAPS(void, attention_forward, CpuPass *pass, CpuLayer *layer, const Block *block)
 {
     double start = now() - times.projections;
     __real_attention_forward(pass, layer, block);
     times.attention += now() - times.projections - start;
 }
 
-WRAPS(void, delta_forward, Pass *pass, Layer *layer, const Block *block)
+WRAPS(void, delta_forward, CpuPass *pass, CpuLayer *layer, const Block *block)
 {
     double start = now() - times.projections;
     __real_delta_forward(pass, layer, block);

@@ -2,7 +2,7 @@
 
 #ifdef __EMSCRIPTEN__
 
-const Module *module_load(Error *error)
+const Driver *ggml_driver_load(Error *error)
 {
     error_set(error, DECISOR_ERROR_UNAVAILABLE, "the WebAssembly build runs on the CPU alone");
     return NULL;
@@ -34,10 +34,10 @@ static void load_failure_explain(Text cause, Error *error)
                   cause.data);
 }
 
-const Module *module_load(Error *error)
+const Driver *ggml_driver_load(Error *error)
 {
     void *library = dlopen(MODULE_PATH, RTLD_NOW | RTLD_LOCAL);
-    const Module *module = library ? dlsym(library, "decisor_ggml_module") : NULL;
+    const Driver *module = library ? dlsym(library, "decisor_ggml_driver") : NULL;
     if (!module) {
         const char *cause = dlerror();
         load_failure_explain(text_of(cause ? cause : "no cause given"), error);

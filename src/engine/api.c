@@ -1,8 +1,10 @@
 /* The functions of decisor.h: they check their arguments, and turn the engine's failures into a status. */
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "engine/describe.h"
+#include "engine/options.h"
 #include "engine/scheduler.h"
+#include "engine/wait.h"
 
 /* One request from its text to its response. */
 typedef struct {
@@ -11,7 +13,7 @@ typedef struct {
     Job job;
     decisor_callback callback;
     void *context;
-} Call;
+} ApiCall;
 
 static decisor_status status_of(bool ok, const Error *found, decisor_error *error)
 {
@@ -58,16 +60,9 @@ decisor_status decisor_open(const char *name, const decisor_options *options, de
     return status_of(ok, &found, error);
 }
 
-/* fork() copies no thread, so there a call would wait for ever. */
-static bool is_inherited(const Model *model)
-{
-    return model && model->scheduler && model->process != getpid();
-}
-
 void decisor_close(decisor_model *model)
 {
-    if (!is_inherited(model))
-        model_close(model);
+    model_release(model);
 }
 
 static bool media_attach(const decisor_request *given, Request *request, Error *error)
@@ -110,14 +105,14 @@ static bool request_take(const Model *model, const decisor_request *given, Reque
            media_attach(&complete, request, error) && request_check_questions(request, error);
 }
 
-static bool call_prepare(Call *call, const decisor_request *request, Error *error)
+static bool call_prepare(ApiCall *call, const decisor_request *request, Error *error)
 {
     double start = system_seconds();
     if (!request_take(call->model, request, &call->request, error))
         return false;
     if (!call->model->scheduler)
         return fail(error, DECISOR_ERROR_ARGUMENT, "the model was opened with DECISOR_NO_WEIGHTS, and cannot answer");
-    if (is_inherited(call->model))
+    if (model_is_inherited(call->model))
         return fail(error, DECISOR_ERROR_ARGUMENT, "the model was opened before fork(); open it again in this process");
     if (call->request.deadline_ms > 0)
         call->job.deadline = start + call->request.deadline_ms / 1000;
@@ -125,17 +120,17 @@ static bool call_prepare(Call *call, const decisor_request *request, Error *erro
            request_check_questions(&call->request, error);
 }
 
-static bool call_respond(const Call *call, char **response, Error *error)
+static bool call_respond(const ApiCall *call, char **response, Error *error)
 {
     if (!request_check_questions(&call->request, error))
         return false;
     Buffer text = {0};
-    ResponseStyle style = job_response_style(&call->job, call->model);
+    ResponseStyle style = job_response_style(&call->job);
     response_write(&text, &call->request, &style);
     return buffer_take(&text, response, error);
 }
 
-static void call_clear(Call *call)
+static void call_clear(ApiCall *call)
 {
     job_free(&call->job);
     request_free(&call->request);
@@ -144,7 +139,7 @@ static void call_clear(Call *call)
 decisor_status decisor_ask(decisor_model *model, const decisor_request *request, char **response, decisor_error *error)
 {
     Error found;
-    Call call = {.model = model};
+    ApiCall call = {.model = model};
     bool ok = output_clear(response, &found) && call_prepare(&call, request, &found) &&
               scheduler_run(model->scheduler, &call.job, NULL, NULL, &found) && call_respond(&call, response, &found);
     call_clear(&call);
@@ -153,7 +148,7 @@ decisor_status decisor_ask(decisor_model *model, const decisor_request *request,
 
 static void call_finish(Job *job)
 {
-    Call *call = job->context;
+    ApiCall *call = job->context;
     char *response = NULL;
     bool ok = job->error.status == DECISOR_OK && call_respond(call, &response, &job->error);
     call->callback(call->context, response, ok ? NULL : &job->error);
@@ -168,10 +163,10 @@ decisor_status decisor_submit(decisor_model *model, const decisor_request *reque
     Error found;
     if (ticket)
         *ticket = 0;
-    Call *call = malloc(sizeof *call);
+    ApiCall *call = malloc(sizeof *call);
     if (!call)
         return status_of(fail_memory(&found), &found, error);
-    *call = (Call){
+    *call = (ApiCall){
         .model = model, .job = {.finish = call_finish, .context = call}, .callback = callback, .context = context};
     bool ok = argument_check(callback != NULL, "callback", &found) && call_prepare(call, request, &found) &&
               scheduler_submit(model->scheduler, &call->job, ticket, &found);
@@ -184,7 +179,7 @@ decisor_status decisor_submit(decisor_model *model, const decisor_request *reque
 
 void decisor_cancel(decisor_model *model, uint64_t ticket)
 {
-    if (model && model->scheduler && !is_inherited(model))
+    if (model && model->scheduler && !model_is_inherited(model))
         scheduler_cancel(model->scheduler, ticket);
 }
 
@@ -192,7 +187,7 @@ static void rows_write(Buffer *output, const Request *request, const Prompts *pr
 {
     buffer_append_string(output, "{\"rows\":{");
     for (size_t i = 0; i < request->question_count; i++) {
-        const Row *row = &prompts->rows[i];
+        const PromptRow *row = &prompts->rows[i];
         json_add_key_text(output, request->questions[i].id);
         buffer_append_string(output, "{\"ids\":[");
         for (size_t j = 0; j < row->length; j++)
@@ -208,7 +203,7 @@ static void rows_write(Buffer *output, const Request *request, const Prompts *pr
 decisor_status decisor_tokens(decisor_model *model, const decisor_request *request, char **rows, decisor_error *error)
 {
     Error found;
-    Call call = {.model = model};
+    ApiCall call = {.model = model};
     Buffer text = {0};
     bool ok = output_clear(rows, &found) && request_take(model, request, &call.request, &found) &&
               job_prepare(&call.job, model, &call.request, 1, &found) && request_check_questions(&call.request, &found);

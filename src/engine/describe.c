@@ -1,4 +1,7 @@
-#include "engine/model.h"
+#include "engine/describe.h"
+
+#include "arch/architecture.h"
+#include "engine/packing.h"
 
 static void files_describe(const PackageFiles *files, Buffer *output)
 {
@@ -22,10 +25,10 @@ static void running_describe(const Model *model, Buffer *output)
     json_add_string(output, "format", model->package.format);
     json_add_count(output, "parameters", package_parameters(&model->package));
     json_add_string(output, "precision", precision_name(model->precision));
-    json_add_string(output, "device", model->backend->device ? model->backend->device : "cpu");
+    json_add_string(output, "device", model->backend->device);
     json_add_string(output, "isa", model->backend->isa);
     json_add_count(output, "threads", pool_threads(model->pool));
-    if (model->packed_precision != PRECISION_F32 || model->backend->device)
+    if (model->packed_precision != PRECISION_F32 || !model->backend->packer)
         json_add_bool(output, "published_integers", model->backend->has_published_integers);
     if (model->packed_precision != PRECISION_F32) {
         json_add_double(output, model->packed_precision == PRECISION_Q4 ? "q4_gap" : "q8_gap", model->gap);
@@ -50,7 +53,7 @@ void model_describe(const Model *model, Buffer *output)
     json_add_string(output, "model_sha256", package->identity);
     if (package->base_name)
         json_add_string(output, "base", package->base_name);
-    json_add_string(output, "architecture", package->backbone.architecture_name);
+    json_add_string(output, "architecture", package->backbone.architecture->model_type);
     json_add_count(output, "layers", package->backbone.layer_count);
     json_add_count(output, "hidden_size", package->backbone.hidden);
     json_add_count(output, "max_input_tokens", package->row_limit);

@@ -3,15 +3,15 @@
 typedef struct {
     const char *name;
     const MappedFile *mapping;
-    FileStamp stamp;        /* when the content was last known to be right */
-    const Digest *digest;   /* of a package's file */
-    const Derived *derived; /* otherwise */
+    FileStamp stamp;             /* when the content was last known to be right */
+    const Digest *digest;        /* of a package's file */
+    const DiskCacheEntry *entry; /* otherwise */
 } WatchedFile;
 
-static void derived_add(FileWatch *watch, const char *name, const Derived *derived)
+static void entry_add(FileWatch *watch, const char *name, const DiskCacheEntry *entry)
 {
-    WatchedFile file = {name, &derived->file, derived->file.stamp, NULL, derived};
-    if (derived->file.data)
+    WatchedFile file = {name, &entry->file, entry->file.stamp, NULL, entry};
+    if (entry->file.data)
         buffer_append(&watch->files, &file, sizeof file);
 }
 
@@ -29,8 +29,8 @@ bool file_watch_start(FileWatch *watch, const Model *model, Error *error)
         if (!holds_settings(file))
             buffer_append(&watch->files, &watched, sizeof watched);
     }
-    derived_add(watch, "the file of packed weights in DECISOR_CACHE", &model->packed);
-    derived_add(watch, "the tokenizer's file in DECISOR_CACHE", &model->tokenizer_tables);
+    entry_add(watch, "the file of packed weights in DECISOR_CACHE", &model->packed);
+    entry_add(watch, "the tokenizer's file in DECISOR_CACHE", &model->tokenizer_tables);
     return buffer_check(&watch->files, error);
 }
 
@@ -43,8 +43,8 @@ static bool file_check(WatchedFile *file, Error *error)
         return true;
     bool is_settled = stamp_is_settled(stamp);
     bool is_intact = stamp.size == file->stamp.size;
-    if (is_intact && file->derived) {
-        is_intact = derived_is_intact(file->derived);
+    if (is_intact && file->entry) {
+        is_intact = disk_cache_is_intact(file->entry);
     } else if (is_intact) {
         Digest digest;
         if (!sha256_of_file(file->mapping, file->name, (Progress){0}, &digest, error))

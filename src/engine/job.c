@@ -8,7 +8,7 @@ static bool shared_make(Job *job, const Model *model, const Prompts *prompts, Jo
     size_t count = prompts->shared_count;
     Token *tokens = arena_array(&job->arena, Token, count);
     PictureUse *uses = arena_array(&job->arena, PictureUse, prompts->unit_count);
-    Place *places = prompts->unit_count > 0 ? arena_array(&job->arena, Place, count) : NULL;
+    TokenPosition *places = prompts->unit_count > 0 ? arena_array(&job->arena, TokenPosition, count) : NULL;
     if (job->arena.failed)
         return fail_memory(error);
     tokens_from_ids(tokens, prompts->shared_ids, count);
@@ -16,7 +16,7 @@ static bool shared_make(Job *job, const Model *model, const Prompts *prompts, Jo
         tokens[0] = token_with_salt(tokens[0], job->cache_salt);
     if (places && !job_media_place(&job->media, model, prompts, tokens, places, uses, &job->arena, error))
         return false;
-    Mask mask = model->package.mask;
+    Mask mask = model->package.backbone.mask;
     for (size_t i = 0; mask != MASK_CAUSAL && i < count; i++)
         if (i >= prompts->state_count || (mask == MASK_PREFIX_BIDIR && i + 1 < prompts->state_count))
             tokens[i] |= TOKEN_OPEN;
@@ -27,7 +27,7 @@ static bool shared_make(Job *job, const Model *model, const Prompts *prompts, Jo
     return true;
 }
 
-static bool row_add(Job *job, Mask mask, JobRow common, const Row *row, Error *error)
+static bool row_add(Job *job, Mask mask, JobRow common, const PromptRow *row, Error *error)
 {
     size_t shared_count = common.tokens.shared_count;
     size_t own_count = row->length - shared_count;
@@ -52,7 +52,7 @@ static bool row_add(Job *job, Mask mask, JobRow common, const Row *row, Error *e
 static bool rows_add(Job *job, const Model *model, Request *request, const Prompts *prompts, Error *error)
 {
     JobRow common = {.request = request};
-    Mask mask = model->package.mask;
+    Mask mask = model->package.backbone.mask;
     for (size_t i = 0; i < request->question_count; i++) {
         if (prompts->rows[i].length == 0)
             continue;
@@ -70,6 +70,7 @@ static bool rows_add(Job *job, const Model *model, Request *request, const Promp
 
 bool job_prepare_within(Job *job, const Model *model, Request *requests, size_t count, TokenBudget budget, Error *error)
 {
+    job->model = model;
     size_t questions = 0;
     for (size_t i = 0; i < count; i++)
         questions += requests[i].question_count;
@@ -172,8 +173,9 @@ bool job_reopen_close_calls(Job *job, double margin)
     return true;
 }
 
-ResponseStyle job_response_style(const Job *job, const Model *model)
+ResponseStyle job_response_style(const Job *job)
 {
+    const Model *model = job->model;
     return (ResponseStyle){.model = model->package.name,
                            .uncalibrated = !model_is_calibrated(model),
                            .confidence = model->confidence,
@@ -182,8 +184,9 @@ ResponseStyle job_response_style(const Job *job, const Model *model)
                            .precision = precision_name(model->precision),
                            .isa = model->backend->isa,
                            .device = model->backend->device,
-                           .queue_seconds = job->started_at - job->submitted_at,
-                           .compute_seconds = job->finished_at - job->started_at,
+                           .is_repeatable = model->backend->is_repeatable,
+                           .queue_seconds = job->times.started_at - job->times.submitted_at,
+                           .compute_seconds = job->times.finished_at - job->times.started_at,
                            .computed_tokens = job->computed_tokens};
 }
 

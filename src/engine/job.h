@@ -12,7 +12,7 @@ typedef struct {
     const PictureUse *uses;
     size_t use_count;
     Request *request;
-    const Row *row;
+    const PromptRow *row;
     Question *original; /* when this row asks it with the options reversed; else NULL */
     Digest key;         /* of all that its answer depends on; set only when answers are cached */
     bool is_answered;
@@ -26,8 +26,6 @@ static inline Token token_with_salt(Token token, uint32_t salt)
     return (token & UINT32_MAX) | (Token)salt << 32;
 }
 
-typedef struct Job Job;
-
 /* Starts zeroed. */
 struct Job {
     /* Set by the submitter. finish() is called once, on the scheduler's thread, and may free the job. */
@@ -38,6 +36,7 @@ struct Job {
     uint32_t cache_salt; /* only jobs of one salt reuse one another's work; set before job_prepare() */
 
     /* Set by job_prepare(). */
+    const Model *model;
     Arena arena;
     bool both_orders;
     const Calibration *calibration; /* or NULL */
@@ -49,18 +48,18 @@ struct Job {
 
     /* The outcome. Faults of single questions, a passed deadline among them, are in the questions instead. */
     Error error;
-    double submitted_at, started_at, finished_at;
+    JobTimes times;
     size_t computed_tokens; /* for its salt, in the passes that it took part in */
 
     /* The scheduler's own. */
     Job *next;
     uint64_t ticket;
-    size_t next_row; /* the first that no round has taken */
+    size_t next_row; /* the first that no batch has taken */
     size_t lane;
     bool is_admitted;
     bool is_rechecking; /* its rows that are left are answered at f32 */
-    bool is_isolated;   /* each of its rows that are left gets a round to itself */
-    struct Round *round;
+    bool is_isolated;   /* each of its rows that are left gets a batch to itself */
+    struct Batch *batch;
 };
 
 /* Tokenizes the requests, which must outlive the job, within the model's limits. */
@@ -78,8 +77,6 @@ void job_conclude(Job *job);
 /* After job_conclude(): takes back the answers whose two best options are closer than `margin`, for a recheck. */
 bool job_reopen_close_calls(Job *job, double margin);
 
-/* How the model's responses are written, with this finished job's timings. */
-ResponseStyle job_response_style(const Job *job, const Model *model);
 void job_free(Job *job);
 
 #endif

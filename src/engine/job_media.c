@@ -46,7 +46,7 @@ static bool attachment_decode(JobMedia *known, const Model *model, Request *requ
             media->is_video == is_video)
             return true;
     }
-    bool sees = model->family.reads_media && model->package.backbone.tower;
+    bool sees = model->family.reads_media && model->package.backbone.vision;
     if (!sees || (is_file && !media_is_supported(is_video))) /* pixels need no decoder */
         return request_refuse(request, (Fault){.reason = is_video ? "video_unsupported" : "image_unsupported"}, error,
                               "%s: %s %s", attachment->label, sees ? "this build of Decisor" : model->package.name,
@@ -114,7 +114,7 @@ static Token media_token(const Digest *digest, size_t index)
     return token_with_role((strtoull(quarter, NULL, 16) + index) & TOKEN_HASH_BITS, ROLE_MEDIA);
 }
 
-bool job_media_place(JobMedia *known, const Model *model, const Prompts *prompts, Token *tokens, Place *places,
+bool job_media_place(JobMedia *known, const Model *model, const Prompts *prompts, Token *tokens, TokenPosition *places,
                      PictureUse *uses, Arena *arena, Error *error)
 {
     size_t hidden = model->package.backbone.hidden;
@@ -122,7 +122,7 @@ bool job_media_place(JobMedia *known, const Model *model, const Prompts *prompts
     size_t position = 0;
     for (size_t u = 0;; u++) {
         for (; position < (u < prompts->unit_count ? prompts->units[u].first : prompts->shared_count); counter++)
-            places[position++] = (Place){{counter, counter, counter}, NULL};
+            places[position++] = (TokenPosition){{counter, counter, counter}, NULL};
         if (u == prompts->unit_count)
             return true;
         const MediaUnit *unit = prompts->units[u].unit;
@@ -132,8 +132,8 @@ bool job_media_place(JobMedia *known, const Model *model, const Prompts *prompts
         uint32_t columns = (uint32_t)(unit->width / TOKEN_SIDE);
         for (uint32_t i = 0; i < picture->tokens; i++, position++) {
             tokens[position] = media_token(&unit->digest, i);
-            places[position] =
-                (Place){{counter, counter + i / columns, counter + i % columns}, picture->picture.rows + i * hidden};
+            places[position] = (TokenPosition){{counter, counter + i / columns, counter + i % columns},
+                                               picture->picture.rows + i * hidden};
         }
         counter += (uint32_t)(size_max(unit->width, unit->height) / TOKEN_SIDE);
         uses[u] = (PictureUse){picture, position};

@@ -5,7 +5,7 @@
 #include "engine/model.h"
 
 typedef struct JobPicture {
-    TowerPicture picture;
+    VisionInput picture;
     Digest digest;
     Digest cache_key; /* set only when results are cached */
     size_t tokens;
@@ -35,7 +35,7 @@ bool job_media_decode(JobMedia *known, const Model *model, Request *request, Are
 bool job_media_declare(JobMedia *known, Text file, Media media, Arena *arena, Error *error);
 
 /* Turns the pads among a request's shared tokens into media tokens, and gives every token its place. */
-bool job_media_place(JobMedia *known, const Model *model, const Prompts *prompts, Token *tokens, Place *places,
+bool job_media_place(JobMedia *known, const Model *model, const Prompts *prompts, Token *tokens, TokenPosition *places,
                      PictureUse *uses, Arena *arena, Error *error);
 
 #endif

@@ -4,8 +4,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "engine/device_check.h"
+#include "engine/packing.h"
 #include "engine/scheduler.h"
-#include "hub/hub.h"
+#include "engine/source.h"
+#include "family/registry.h"
 
 const char *precision_name(Precision precision)
 {
@@ -27,58 +30,12 @@ bool model_is_calibrated(const Model *model)
 
 bool model_reads(const Model *model, bool is_video)
 {
-    return model->family.reads_media && model->package.backbone.tower && media_is_supported(is_video);
+    return model->family.reads_media && model->package.backbone.vision && media_is_supported(is_video);
 }
 
-/* What a model is being read from. */
-typedef struct {
-    HubOptions options;
-    const char *name;
-    HubSnapshot *own;  /* NULL for a plain folder */
-    HubSnapshot *base; /* of an adapter package; else NULL */
-} Origin;
-
-static bool snapshot_fetch(void *snapshot, const char *name, bool required, Error *error)
+bool model_is_inherited(const Model *model)
 {
-    return hub_fetch(snapshot, name, required, error);
-}
-
-static PackageSource snapshot_source(const Origin *origin, HubSnapshot *snapshot)
-{
-    return (PackageSource){.folder = snapshot ? hub_folder(snapshot) : origin->name,
-                           .pull_name = snapshot ? origin->name : NULL,
-                           .fetch = snapshot ? snapshot_fetch : NULL,
-                           .fetch_context = snapshot,
-                           .rehash = origin->options.verify,
-                           .progress = origin->options.progress};
-}
-
-static bool base_open(void *context, const char *name, PackageSource *source, Error *error)
-{
-    Origin *origin = context;
-    origin->base = hub_open(name, origin->options, error);
-    *source = snapshot_source(origin, origin->base);
-    return origin->base != NULL;
-}
-
-static bool source_open(Origin *origin, PackageSource *source, Error *error)
-{
-    const char *name = origin->name;
-    if (!folder_exists(name)) {
-        if (file_exists(name))
-            return fail(error, DECISOR_ERROR_ARGUMENT, "%s is a file; name the model's folder, which holds config.json",
-                        name);
-        if (name[0] == '/' || name[0] == '.' || name[0] == '~')
-            return fail(error, DECISOR_ERROR_ARGUMENT, "%s: no such folder", name);
-        if (!(origin->own = hub_open(name, origin->options, error)))
-            return false;
-    }
-    const KnownModel *pin = origin->own ? hub_pin(origin->own) : NULL;
-    *source = snapshot_source(origin, origin->own);
-    source->manifest_sha256 = pin ? pin->manifest_sha256 : NULL;
-    source->open_base = base_open;
-    source->base_context = origin;
-    return true;
+    return model->scheduler && model->process != getpid();
 }
 
 static bool tokenizer_tables_make(Model *model, Digest key, Error *error)
@@ -88,7 +45,7 @@ static bool tokenizer_tables_make(Model *model, Digest key, Error *error)
     const Json *config = file_parse(model->package.tokenizer_config, &arena, error);
     const Json *definition = config ? file_parse(model->package.tokenizer, &arena, error) : NULL;
     bool ok = definition && tokenizer_compile(definition, config, &tables, error) &&
-              derived_keep(&model->tokenizer_tables, "tokenizers", key, buffer_text(&tables), error);
+              disk_cache_keep(&model->tokenizer_tables, "tokenizers", key, buffer_text(&tables), error);
     buffer_free(&tables);
     arena_free(&arena);
     return ok;
@@ -100,7 +57,7 @@ static bool family_load(Model *model, Error *error)
         model->package.tokenizer->digest, model->package.tokenizer_config->digest, {{TOKENIZER_TABLES_VERSION}}};
     Digest key = sha256_of(sources, sizeof sources);
     Tokenizer tokenizer;
-    return (derived_load(&model->tokenizer_tables, "tokenizers", key, NULL) ||
+    return (disk_cache_load(&model->tokenizer_tables, "tokenizers", key, NULL) ||
             tokenizer_tables_make(model, key, error)) &&
            tokenizer_open(&tokenizer, model->tokenizer_tables.content, error) &&
            family_open(&model->family, &model->package, tokenizer, error);
@@ -116,9 +73,13 @@ static bool origin_keep(Model *model, const char *folder, const HubSnapshot *sna
     return !model->arena.failed || fail_memory(error);
 }
 
-/* Reads the settings and the tokenizer, and hands the package to `take_weights` unless they are not wanted. */
-static Model *model_read(const char *name, const decisor_options *options, bool (*take_weights)(Package *, Error *),
-                         Error *error)
+static bool weights_take(Package *package, bool loads, Error *error)
+{
+    return loads ? package->layout->load_weights(package, error) : package->layout->fetch_weights(package, error);
+}
+
+/* Reads the settings and the tokenizer, and unless the weights are not wanted, fetches or loads them. */
+static Model *model_read(const char *name, const decisor_options *options, bool loads, Error *error)
 {
     Model *model = calloc(1, sizeof *model);
     if (!model) {
@@ -133,33 +94,33 @@ static Model *model_read(const char *name, const decisor_options *options, bool 
                                           options->flags & DECISOR_RAW_INPUT, options->flags & DECISOR_UPRIGHT};
     model->recheck_margin = options->recheck_margin;
     model->process = getpid();
+    atomic_init(&model->references, 1);
     PackageSource source;
-    Origin origin = {.name = name ? name : model_default_name(),
-                     .options = {.offline = options->flags & DECISOR_OFFLINE,
-                                 .update = options->flags & DECISOR_UPDATE,
-                                 .verify = options->flags & DECISOR_VERIFY,
-                                 .progress = {options->progress, options->progress_context}}};
+    ModelSource origin = {.name = name ? name : model_default_name(),
+                          .options = {.offline = options->flags & DECISOR_OFFLINE,
+                                      .update = options->flags & DECISOR_UPDATE,
+                                      .verify = options->flags & DECISOR_VERIFY,
+                                      .progress = {options->progress, options->progress_context}}};
     bool ok = source_open(&origin, &source, error) && origin_keep(model, source.folder, origin.own, error) &&
-              package_open(&model->package, source, error) && family_load(model, error) &&
-              (options->flags & DECISOR_NO_WEIGHTS || take_weights(&model->package, error)) &&
-              (!origin.base || hub_finish(origin.base, error)) && (!origin.own || hub_finish(origin.own, error));
+              package_open(&model->package, source, package_layouts, error) && family_load(model, error) &&
+              (options->flags & DECISOR_NO_WEIGHTS || weights_take(&model->package, loads, error)) &&
+              source_finish(&origin, error);
     model->family.parses_control_tokens = options->flags & DECISOR_RAW_INPUT;
-    hub_close(origin.base);
-    hub_close(origin.own);
+    source_close(&origin);
     model->package.files.source = model->package.outer_files.source = (PackageSource){0};
     if (ok)
         return model;
-    model_close(model);
+    model_release(model);
     return NULL;
 }
 
 bool model_resolve(const char *name, const decisor_options *options, char **folder, Error *error)
 {
-    Model *model = model_read(name, options, package_fetch_weights, error);
+    Model *model = model_read(name, options, false, error);
     if (!model)
         return false;
     *folder = strdup(model->folder);
-    model_close(model);
+    model_release(model);
     return *folder || fail_memory(error);
 }
 
@@ -173,7 +134,7 @@ static bool precision_choose(Model *model, const decisor_options *options, Error
     if (strcmp(options->precision, "auto") != 0 || model->backend->has_published_integers || model->gap <= q8_gap_limit)
         model->precision = model->packed_precision;
     else
-        derived_free(&model->packed);
+        disk_cache_free(&model->packed);
     return true;
 }
 
@@ -188,39 +149,66 @@ static bool calibration_load(Model *model, const char *path, Error *error)
     return calibration ? calibration_read(calibration, path, owner, error) : fail_memory(error);
 }
 
-static bool backend_start(Model *model, const decisor_options *options, Error *error)
+static const Driver *driver_choose(const decisor_options *options, Error *error)
 {
-    if (options->device)
-        return model_move_to_device(model, options, error);
-    model->backend = cpu_backend_open(&model->package.backbone, options->isa, model->pool, error);
-    return model->backend && precision_choose(model, options, error);
+    if (options->recheck_margin == 0 || strcmp(options->device, "cpu") == 0)
+        return driver_find(options->device, error);
+    error_set(error, DECISOR_ERROR_ARGUMENT,
+              "a recheck is for the CPU's integer precisions; a device holds the weights in one form only");
+    return NULL;
+}
+
+static bool backend_start(Model *model, const Driver *driver, const decisor_options *options, Error *error)
+{
+    BackendOptions wanted = {options->device, options->isa, strcmp(options->precision, "f32") == 0, model->pool};
+    if (!(model->backend = driver->open(&wanted, &model->package.backbone, error)))
+        return false;
+    model->precision = model->backend->precision;
+    if (model->backend->packer)
+        return precision_choose(model, options, error);
+    if (options->precision[0] == 'q' && !model->backend->has_published_integers)
+        return fail(error, DECISOR_ERROR_ARGUMENT,
+                    "on a device, this package runs at auto (%s) or f32; for 4 bits, make a package with `decisor "
+                    "quantize`",
+                    precision_name(model->precision));
+    bool ok = device_check(model, options->isa, error);
+    package_release_weights(&model->package);
+    return ok;
 }
 
 Model *model_open(const char *name, const decisor_options *options, Error *error)
 {
-    if (options->device && !(options->flags & DECISOR_NO_WEIGHTS) && !device_require(options, error))
+    const Driver *driver = NULL;
+    if (!(options->flags & DECISOR_NO_WEIGHTS) && !(driver = driver_choose(options, error)))
         return NULL;
-    Model *model = model_read(name, options, package_load_weights, error);
-    if (!model || options->flags & DECISOR_NO_WEIGHTS)
+    Model *model = model_read(name, options, true, error);
+    if (!model || !driver)
         return model;
     if (model->family.kind->load_weights(&model->family, error) &&
         calibration_load(model, options->calibration, error) && (model->pool = pool_create(options->threads, error)) &&
-        backend_start(model, options, error) && (model->scheduler = scheduler_start(model, options, error)))
+        backend_start(model, driver, options, error) && (model->scheduler = scheduler_start(model, options, error)))
         return model;
-    model_close(model);
+    model_release(model);
     return NULL;
 }
 
-void model_close(Model *model)
+Model *model_retain(Model *model)
 {
-    if (!model)
+    if (model)
+        atomic_fetch_add(&model->references, 1);
+    return model;
+}
+
+void model_release(Model *model)
+{
+    if (!model || model_is_inherited(model) || atomic_fetch_sub(&model->references, 1) > 1)
         return;
     scheduler_stop(model->scheduler);
     if (model->backend)
         model->backend->close(model->backend);
     pool_free(model->pool);
-    derived_free(&model->packed);
-    derived_free(&model->tokenizer_tables);
+    disk_cache_free(&model->packed);
+    disk_cache_free(&model->tokenizer_tables);
     package_close(&model->package);
     arena_free(&model->arena);
     free(model);

@@ -1,4 +1,7 @@
-#include "engine/model.h"
+#include "engine/options.h"
+
+#include "backend/cpu/backend.h"
+#include "base/system.h"
 
 enum { MAX_THREADS = 1024, KNOWN_FLAGS = DECISOR_RAW_INPUT * 2 - 1 };
 
@@ -43,7 +46,7 @@ bool options_read(const decisor_options *given, decisor_options *options, Error 
     if (!(options->recheck_margin >= 0 && options->recheck_margin <= 1))
         return fail(error, DECISOR_ERROR_ARGUMENT, "the recheck margin is a difference of probabilities, from 0 to 1");
     options->precision = options->precision ? options->precision : "auto";
-    options->device = options->device && strcmp(options->device, "cpu") != 0 ? options->device : NULL;
+    options->device = options->device ? options->device : "cpu";
     options->confidence = options->confidence ? options->confidence : "typesafe";
     options->threads = options->threads ? options->threads : (uint32_t)size_min(system_core_count(), MAX_THREADS);
     options->cache_mb = options->cache_mb ? options->cache_mb : 1024;

@@ -1,5 +1,7 @@
-/* Makes a model's integer form once, measures it against f32, and keeps both the form and the measurement. */
-#include "engine/sample_round.h"
+#include "engine/packing.h"
+
+#include "backend/packer.h"
+#include "engine/sample_batch.h"
 
 /* About twice what the authors' own GPU runtime differs from their CPU one. */
 const double q8_gap_limit = 0.02;
@@ -7,72 +9,75 @@ const double q8_gap_limit = 0.02;
 static const SampleChoice fitting = {fitting_samples, SAMPLE_COUNT, .picture_count = 2};
 static const SampleChoice checking = {checking_samples, SAMPLE_COUNT, .picture_count = 2, .seed = 2 * SAMPLE_COUNT};
 
-/* The packed block is the gap, the lead's state, and then the backend's weights. */
-enum { LEAD_OFFSET = 64 };
+/* The packed block is the gap, the pinned prefix's state, and then the backend's weights. */
+enum { PINNED_OFFSET = 64 };
 
 static size_t weights_offset(const Model *model)
 {
     const Backend *backend = model->backend;
-    return LEAD_OFFSET + round_up(backend->state_bytes(backend, model->packed_precision, model->lead.count), 64);
+    return PINNED_OFFSET +
+           round_up(backend->packer->state_bytes(backend, model->packed_precision, model->pinned_prefix.count), 64);
 }
 
 static size_t packed_bytes(const Model *model)
 {
-    return weights_offset(model) + model->backend->packed_bytes(model->backend);
+    return weights_offset(model) + model->backend->packer->packed_bytes(model->backend);
 }
 
-static double mean_gap(const Samples *exact, const Samples *rounded)
+static double mean_gap(const SampleBatch *exact, const SampleBatch *rounded)
 {
     double sum = 0;
     for (size_t i = 0; i < exact->job.row_count; i++)
-        sum += samples_gap(exact, rounded, i);
+        sum += sample_batch_gap(exact, rounded, i);
     return sum / (double)exact->job.row_count;
 }
 
 static bool weights_pack(Model *model, char *packed, Progress progress, Error *error)
 {
-    Lead *lead = &model->lead;
-    lead->prefix = (Prefix){lead->count, packed + LEAD_OFFSET};
-    Run run = {
-        .count = lead->count, .is_root = true, .resume_slot = NO_SLOT, .keep_slot = NO_SLOT, .save = &lead->prefix};
-    Plan plan = {
-        .tokens = lead->tokens, .token_count = run.count, .runs = &run, .run_count = 1, .longest_row = run.count};
-    Samples samples;
-    bool ok = samples_open(&samples, model, fitting, model->packed_precision, error) &&
-              round_plan(&samples.round, error) &&
-              model->backend->pack(model->backend, &samples.round.plan, lead->count > 0 ? &plan : NULL,
-                                   packed + weights_offset(model), progress, error);
-    samples_close(&samples);
+    PinnedPrefix *pinned_prefix = &model->pinned_prefix;
+    pinned_prefix->prefix = (Prefix){pinned_prefix->count, packed + PINNED_OFFSET};
+    Run run = {.count = pinned_prefix->count,
+               .is_root = true,
+               .resume_slot = NO_SLOT,
+               .keep_slot = NO_SLOT,
+               .save = &pinned_prefix->prefix};
+    Plan plan = {.tokens = pinned_prefix->tokens,
+                 .token_count = run.count,
+                 .runs = &run,
+                 .run_count = 1,
+                 .longest_row = run.count};
+    SampleBatch samples;
+    bool ok = sample_batch_open(&samples, batch_of(model, model->packed_precision, NULL), fitting, error) &&
+              batch_plan(&samples.batch, error) &&
+              model->backend->packer->pack(model->backend, &samples.batch.plan, pinned_prefix->count > 0 ? &plan : NULL,
+                                           packed + weights_offset(model), progress, error);
+    sample_batch_close(&samples);
     return ok;
 }
 
 static bool weights_pack_and_check(Model *model, char *packed, Progress progress, Error *error)
 {
-    Samples exact = {0};
-    Samples rounded = {0};
-    bool ok = samples_open(&exact, model, checking, PRECISION_F32, error) && samples_answer(&exact, progress, error) &&
-              weights_pack(model, packed, progress, error) &&
-              samples_open(&rounded, model, checking, model->packed_precision, error) &&
-              samples_answer(&rounded, (Progress){0}, error);
+    SampleBatch exact = {0};
+    SampleBatch rounded = {0};
+    bool ok = sample_batch_open(&exact, batch_of(model, PRECISION_F32, NULL), checking, error) &&
+              sample_batch_answer(&exact, progress, error) && weights_pack(model, packed, progress, error) &&
+              sample_batch_open(&rounded, batch_of(model, model->packed_precision, NULL), checking, error) &&
+              sample_batch_answer(&rounded, (Progress){0}, error);
     model->gap = ok ? mean_gap(&exact, &rounded) : 0;
     memcpy(packed, &model->gap, sizeof model->gap);
-    samples_close(&exact);
-    samples_close(&rounded);
+    sample_batch_close(&exact);
+    sample_batch_close(&rounded);
     return ok;
 }
 
 static bool packed_make(Model *model, Digest key, Progress progress, Error *error)
 {
-    if (!derived_allocate(&model->packed, packed_bytes(model), "pack this model's weights", error))
+    if (!disk_cache_allocate(&model->packed, packed_bytes(model), "pack this model's weights", error))
         return false;
-    bool shares = model->shares;
-    model->shares = model->backend->is_frugal = true;
     bool ok = weights_pack_and_check(model, model->packed.region.data, progress, error);
-    model->shares = shares;
-    model->backend->is_frugal = false;
     package_release_weights(&model->package);
     Error warning;
-    if (ok && !derived_store(&model->packed, "packed", key, model->pool, &warning)) {
+    if (ok && !disk_cache_store(&model->packed, "packed", key, model->pool, &warning)) {
         error_add_prefix(&warning, "the packed weights could not be kept, so every start packs them again");
         model->packing_warning = arena_copy(&model->arena, text_of(warning.message));
     }
@@ -83,8 +88,8 @@ static bool key_make(const Model *model, Digest *key, Error *error)
 {
     Buffer text = {0};
     buffer_printf(&text, "%s %s %s %u %s", files_digest(&model->package.files).hex,
-                  precision_name(model->packed_precision), model->backend->isa, model->backend->packer_version,
-                  model->family.lead ? model->family.lead : "");
+                  precision_name(model->packed_precision), model->backend->isa, model->backend->packer->version,
+                  model->family.pinned_text ? model->family.pinned_text : "");
     for (size_t i = 0; i < SAMPLE_COUNT; i++)
         buffer_printf(&text, "%s%s", fitting_samples[i], checking_samples[i]);
     bool ok = buffer_check(&text, error);
@@ -93,15 +98,15 @@ static bool key_make(const Model *model, Digest *key, Error *error)
     return ok;
 }
 
-static bool lead_encode(Model *model, Error *error)
+static bool pinned_prefix_encode(Model *model, Error *error)
 {
     TokenList ids = {0};
-    bool ok = tokenizer_encode(&model->family.tokenizer, text_of(model->family.lead), &ids, error) &&
+    bool ok = tokenizer_encode(&model->family.tokenizer, text_of(model->family.pinned_text), &ids, error) &&
               (ids.count > 0 || fail(error, DECISOR_ERROR_MODEL, "tokenizer.json cannot spell the model's own prompt"));
     Token *tokens = ok ? arena_array(&model->arena, Token, ids.count) : NULL;
     if (tokens) {
         tokens_from_ids(tokens, ids.ids, ids.count);
-        model->lead = (Lead){.tokens = tokens, .count = ids.count};
+        model->pinned_prefix = (PinnedPrefix){.tokens = tokens, .count = ids.count};
     }
     token_list_free(&ids);
     return ok && (tokens || fail_memory(error));
@@ -109,19 +114,19 @@ static bool lead_encode(Model *model, Error *error)
 
 bool model_pack(Model *model, Precision wanted, Progress progress, Error *error)
 {
-    model->packed_precision = model->backend->choose_packing(model->backend, wanted);
+    model->packed_precision = model->backend->packer->choose(model->backend, wanted);
     Digest key;
-    if (!key_make(model, &key, error) || (model->family.lead && !lead_encode(model, error)))
+    if (!key_make(model, &key, error) || (model->family.pinned_text && !pinned_prefix_encode(model, error)))
         return false;
-    if (!derived_load(&model->packed, "packed", key, model->pool) ||
+    if (!disk_cache_load(&model->packed, "packed", key, model->pool) ||
         model->packed.content.length != packed_bytes(model)) {
-        derived_free(&model->packed);
+        disk_cache_free(&model->packed);
         if (!packed_make(model, key, progress, error))
             return false;
     }
     char *packed = (char *)model->packed.content.data;
     memcpy(&model->gap, packed, sizeof model->gap);
-    model->lead.prefix = (Prefix){model->lead.count, packed + LEAD_OFFSET};
-    model->backend->use_packed(model->backend, packed + weights_offset(model));
+    model->pinned_prefix.prefix = (Prefix){model->pinned_prefix.count, packed + PINNED_OFFSET};
+    model->backend->packer->use_packed(model->backend, packed + weights_offset(model));
     return true;
 }

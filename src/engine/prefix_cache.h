@@ -4,7 +4,7 @@
 #ifndef DECISOR_ENGINE_PREFIX_CACHE_H
 #define DECISOR_ENGINE_PREFIX_CACHE_H
 
-#include "engine/plan.h"
+#include "engine/prefix_tree.h"
 
 /* Starts zeroed but for the first three fields. */
 typedef struct {

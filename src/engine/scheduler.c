@@ -1,5 +1,5 @@
-/* Jobs are sorted into lanes by size, each four times the one before. A lane runs one round at a time, and its waiting
- * jobs join the next one. The thread takes one step of one round at a time: of the shortest lane that has work, except
+/* Jobs are sorted into lanes by size, each four times the one before. A lane runs one batch at a time, and its waiting
+ * jobs join the next one. The thread takes one step of one batch at a time: of the shortest lane that has work, except
  * that longer lanes get an eighth of the time, so that a stream of short jobs cannot starve them.
  *
  * Only this thread changes the list of jobs, under the lock; so it reads the list without the lock. */
@@ -7,8 +7,8 @@
 
 #include <stdlib.h>
 
+#include "engine/batch.h"
 #include "engine/file_watch.h"
-#include "engine/round.h"
 
 enum { LANE_COUNT = 6, FIRST_LANE_TOKENS = 256, ANSWERS_SHARE = 32, PICTURES_SHARE = 4 };
 
@@ -16,8 +16,8 @@ enum { LANE_COUNT = 6, FIRST_LANE_TOKENS = 256, ANSWERS_SHARE = 32, PICTURES_SHA
 enum { RECHECK_COST = 4 };
 
 typedef struct {
-    Round round;
-    double seconds;      /* spent on the round so far */
+    Batch batch;
+    double seconds;      /* spent on the batch so far */
     double step_seconds; /* of its latest step */
     double credit;       /* seconds that it is owed for standing back */
 } Lane;
@@ -35,12 +35,13 @@ struct Scheduler {
     Job *jobs; /* in the order of their turns */
     uint64_t last_ticket;
     bool is_stopping;
-    SchedulerStatus status;
+    ModelStatus status;
     double awake_at; /* when the thread last looked at the queue, or 0 while it sleeps */
 
     FileWatch watch;
     bool needs_file_check; /* a job has arrived, or a pass has ended or failed to begin */
 
+    bool is_waiting; /* the latest step found its device at work */
     Caches caches;
     Lane lanes[LANE_COUNT];
 };
@@ -75,11 +76,11 @@ static void status_publish(Scheduler *scheduler)
 
 static void job_finish(Scheduler *scheduler, Job *job)
 {
-    Round *round = job->round;
-    if (round) {
-        round_drop(round, job);
-        if (round->job_count == 0)
-            round_end(round);
+    Batch *batch = job->batch;
+    if (batch) {
+        batch_drop(batch, job);
+        if (batch->job_count == 0)
+            batch_end(batch);
     }
     pthread_mutex_lock(&scheduler->lock);
     list_remove(&scheduler->jobs, job);
@@ -88,9 +89,9 @@ static void job_finish(Scheduler *scheduler, Job *job)
     status_publish(scheduler);
     pthread_mutex_unlock(&scheduler->lock);
     job_conclude(job);
-    job->finished_at = system_seconds();
-    if (job->started_at == 0)
-        job->started_at = job->finished_at;
+    job->times.finished_at = system_seconds();
+    if (job->times.started_at == 0)
+        job->times.started_at = job->times.finished_at;
     job->finish(job);
 }
 
@@ -111,23 +112,23 @@ static Precision precision_of(const Scheduler *scheduler, const Job *job)
 
 static size_t job_cost(const Scheduler *scheduler, const Job *job)
 {
-    Round round = {scheduler->model, precision_of(scheduler, job), scheduler->lanes[0].round.caches, .done = 0};
-    return round_cost(&round, job) * (job->is_rechecking ? RECHECK_COST : 1);
+    Batch batch = batch_of(scheduler->model, precision_of(scheduler, job), scheduler->lanes[0].batch.caches);
+    return batch_cost(&batch, job) * (job->is_rechecking ? RECHECK_COST : 1);
 }
 
 static bool job_is_answered(Scheduler *scheduler, Job *job)
 {
     if (!job->is_admitted) {
         job->is_admitted = true;
-        round_recall(&scheduler->lanes[0].round, job);
+        batch_answer_from_cache(&scheduler->lanes[0].batch, job);
         size_t cost = job_cost(scheduler, job);
         job->lane = 0;
         while (job->lane + 1 < LANE_COUNT && cost > lane_tokens(job->lane))
             job->lane++;
     }
-    while (!job->round && job->next_row < job->row_count && job->rows[job->next_row].is_answered)
+    while (!job->batch && job->next_row < job->row_count && job->rows[job->next_row].is_answered)
         job->next_row++;
-    if (job->round || job->next_row < job->row_count)
+    if (job->batch || job->next_row < job->row_count)
         return false;
     job_conclude(job);
     return precision_of(scheduler, job) == PRECISION_F32 ||
@@ -154,10 +155,10 @@ static bool job_runs_alone(const Job *job)
     return job->media.pictures || job->is_isolated;
 }
 
-static bool round_gather(Scheduler *scheduler, size_t lane, Job *first, size_t budget, Error *error)
+static bool batch_gather(Scheduler *scheduler, size_t lane, Job *first, size_t budget, Error *error)
 {
-    Round *round = &scheduler->lanes[lane].round;
-    round->precision = precision_of(scheduler, first);
+    Batch *batch = &scheduler->lanes[lane].batch;
+    batch->options.precision = precision_of(scheduler, first);
     size_t cost = 0;
     for (Job *job = first; job; job = job->next) {
         if (job->lane != lane || job->is_rechecking != first->is_rechecking)
@@ -165,13 +166,13 @@ static bool round_gather(Scheduler *scheduler, size_t lane, Job *first, size_t b
         cost += job_cost(scheduler, job);
         if (job != first && (cost > budget || job_runs_alone(first) || job_runs_alone(job)))
             break;
-        round_add(round, job);
-        if (job->started_at == 0)
-            job->started_at = system_seconds();
+        batch_add(batch, job);
+        if (job->times.started_at == 0)
+            job->times.started_at = system_seconds();
     }
-    if (round_begin(round, error))
+    if (batch_begin(batch, error))
         return true;
-    round_end(round);
+    batch_end(batch);
     return false;
 }
 
@@ -181,41 +182,41 @@ static void lane_start(Scheduler *scheduler, size_t index)
     Job *first = scheduler->jobs;
     while (first && first->lane != index)
         first = first->next;
-    if (!first || lane->round.pass)
+    if (!first || lane->batch.pass)
         return;
     lane->seconds = lane->step_seconds = lane->credit = 0;
     Error error;
     size_t budget = size_max(lane_tokens(index), scheduler->model->backend->batch_tokens);
-    if (round_gather(scheduler, index, first, budget, &error))
+    if (batch_gather(scheduler, index, first, budget, &error))
         return;
     scheduler->needs_file_check = true;
     /* Memory is short. A job only fails if it does not fit alone, with nothing cached. */
     prefix_cache_clear(&scheduler->caches.prefixes);
-    lane->round.saves_nothing = true;
-    if (!round_gather(scheduler, index, first, 0, &error))
+    lane->batch.saves_nothing = true;
+    if (!batch_gather(scheduler, index, first, 0, &error))
         first->error = error;
 }
 
-/* A job with rows left goes behind those that waited for its round. */
+/* A job with rows left goes behind those that waited for its batch. */
 static void lane_finish(Scheduler *scheduler, Lane *lane)
 {
-    Round *round = &lane->round;
+    Batch *batch = &lane->batch;
     if (scheduler->observer)
-        scheduler->observer(scheduler->observer_context, round_row_count(round), round->plan.token_count,
+        scheduler->observer(scheduler->observer_context, batch_row_count(batch), batch->plan.token_count,
                             lane->seconds);
     scheduler->needs_file_check = true;
     Job *served = NULL;
     pthread_mutex_lock(&scheduler->lock);
     for (Job *job = scheduler->jobs, *next = NULL; job; job = next) {
         next = job->next;
-        if (job->round == round) {
+        if (job->batch == batch) {
             list_remove(&scheduler->jobs, job);
             *list_end(&served) = job;
         }
     }
     *list_end(&scheduler->jobs) = served;
     pthread_mutex_unlock(&scheduler->lock);
-    round_end(round);
+    batch_end(batch);
 }
 
 static void lanes_step(Scheduler *scheduler)
@@ -223,21 +224,22 @@ static void lanes_step(Scheduler *scheduler)
     Lane *shortest = NULL;
     Lane *chosen = NULL;
     for (Lane *lane = scheduler->lanes; lane < scheduler->lanes + LANE_COUNT; lane++) {
-        if (lane->round.pass && (!shortest || lane->credit > lane->step_seconds))
+        if (lane->batch.pass && (!shortest || lane->credit > lane->step_seconds))
             chosen = lane;
-        if (lane->round.pass && !shortest)
+        if (lane->batch.pass && !shortest)
             shortest = lane;
     }
     if (!chosen)
         return;
     double start = system_seconds();
-    bool is_finished = round_step(&chosen->round);
+    StepStatus status = batch_step(&chosen->batch);
+    scheduler->is_waiting = status == STEP_WAITING;
     chosen->step_seconds = system_seconds() - start;
     chosen->seconds += chosen->step_seconds;
     chosen->credit = 0;
     for (Lane *lane = chosen + 1; chosen == shortest && lane < scheduler->lanes + LANE_COUNT; lane++)
         lane->credit += chosen->step_seconds / 7;
-    if (is_finished)
+    if (status == STEP_DONE || status == STEP_FAILED)
         lane_finish(scheduler, chosen);
 }
 
@@ -283,19 +285,20 @@ static void *scheduler_loop(void *context)
     return NULL;
 }
 
-bool scheduler_work(Scheduler *scheduler)
+WorkStatus scheduler_work(Scheduler *scheduler)
 {
-    bool has_work = scheduler->jobs || scheduler->arrivals;
-    if (has_work)
-        turn_take(scheduler);
-    return has_work;
+    if (!scheduler->jobs && !scheduler->arrivals)
+        return WORK_IDLE;
+    scheduler->is_waiting = false;
+    turn_take(scheduler);
+    return scheduler->is_waiting ? WORK_WAITING : WORK_BUSY;
 }
 
 static void scheduler_free(Scheduler *scheduler)
 {
     prefix_cache_clear(&scheduler->caches.prefixes);
-    memo_free(&scheduler->caches.answers);
-    memo_free(&scheduler->caches.pictures);
+    result_cache_free(&scheduler->caches.answers);
+    result_cache_free(&scheduler->caches.pictures);
     file_watch_free(&scheduler->watch);
     pthread_cond_destroy(&scheduler->wake);
     pthread_mutex_destroy(&scheduler->lock);
@@ -307,8 +310,8 @@ static void caches_divide(Caches *caches, const Model *model, size_t bytes)
 {
     caches->answers.budget_bytes = bytes / ANSWERS_SHARE;
     size_t rest = bytes - caches->answers.budget_bytes;
-    if (model->package.backbone.tower)
-        caches->pictures.budget_bytes = model->package.mask == MASK_NONCAUSAL ? rest : bytes / PICTURES_SHARE;
+    if (model->package.backbone.vision)
+        caches->pictures.budget_bytes = model->package.backbone.mask == MASK_NONCAUSAL ? rest : bytes / PICTURES_SHARE;
     caches->prefixes = (PrefixCache){
         .backend = model->backend, .precision = model->precision, .budget_bytes = rest - caches->pictures.budget_bytes};
 }
@@ -326,8 +329,7 @@ Scheduler *scheduler_start(const Model *model, const decisor_options *options, E
     scheduler->max_tokens = model->max_request_tokens;
     caches_divide(&scheduler->caches, model, cache_bytes);
     for (size_t i = 0; i < LANE_COUNT; i++)
-        scheduler->lanes[i].round =
-            (Round){.model = model, .precision = model->precision, .caches = cache_bytes ? &scheduler->caches : NULL};
+        scheduler->lanes[i].batch = batch_of(model, model->precision, cache_bytes ? &scheduler->caches : NULL);
     pthread_mutex_init(&scheduler->lock, NULL);
     pthread_cond_init(&scheduler->wake, NULL);
     if (file_watch_start(&scheduler->watch, model, error) &&
@@ -355,8 +357,8 @@ void scheduler_stop(Scheduler *scheduler)
 
 bool scheduler_submit(Scheduler *scheduler, Job *job, uint64_t *ticket, Error *error)
 {
-    SchedulerStatus *status = &scheduler->status;
-    job->submitted_at = system_seconds();
+    ModelStatus *status = &scheduler->status;
+    job->times.submitted_at = system_seconds();
     pthread_mutex_lock(&scheduler->lock);
     bool ok = true;
     if (scheduler->is_stopping) {
@@ -395,10 +397,10 @@ void scheduler_observe(Scheduler *scheduler, PassObserver observer, void *contex
     scheduler->observer_context = context;
 }
 
-SchedulerStatus scheduler_status(Scheduler *scheduler)
+ModelStatus scheduler_status(Scheduler *scheduler)
 {
     pthread_mutex_lock(&scheduler->lock);
-    SchedulerStatus status = scheduler->status;
+    ModelStatus status = scheduler->status;
     status.step_seconds = scheduler->awake_at > 0 ? system_seconds() - scheduler->awake_at : 0;
     pthread_mutex_unlock(&scheduler->lock);
     status.has_lost_device = atomic_load(&scheduler->model->backend->is_lost);

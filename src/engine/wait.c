@@ -1,7 +1,6 @@
-/* The blocking form of a job, on top of the scheduler's callback. */
-#include <time.h>
+#include "engine/wait.h"
 
-#include "engine/scheduler.h"
+#include <time.h>
 
 enum { POLL_NANOSECONDS = 50 * 1000 * 1000, SECOND = 1000 * 1000 * 1000 };
 

@@ -18,10 +18,10 @@ CodePrompt *code_prompt_open(Family *family, bool has_think_block, Error *error)
     }
     prompt->generation_prompt =
         has_think_block ? "<|im_start|>assistant\n<think>\n\n</think>\n\n" : "<|im_start|>assistant\n";
-    family->counts_state_once = package->mask != MASK_NONCAUSAL;
-    if (package->mask == MASK_CAUSAL || package->mask == MASK_PREFIX_CAUSAL)
-        family->lead = package->backbone.tower || family->lists_questions ? OPENING : OPENING "State";
-    return !package->backbone.tower || media_prompt_open(family, error) ? prompt : NULL;
+    family->counts_state_once = package->backbone.mask != MASK_NONCAUSAL;
+    if (package->backbone.mask == MASK_CAUSAL || package->backbone.mask == MASK_PREFIX_CAUSAL)
+        family->pinned_text = package->backbone.vision || family->lists_questions ? OPENING : OPENING "State";
+    return !package->backbone.vision || media_prompt_open(family, error) ? prompt : NULL;
 }
 
 static void instructions_write(Buffer *text, const Question *question)

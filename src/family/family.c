@@ -5,10 +5,7 @@
 
 bool family_open(Family *family, Package *package, Tokenizer tokenizer, Error *error)
 {
-    static const FamilyKind *const kinds[] = {[PACKAGE_DECISION2] = &decision2_family,
-                                              [PACKAGE_DECISION3] = &decision3_family,
-                                              [PACKAGE_STOCK] = &stock_family};
-    *family = (Family){.kind = kinds[package->kind], .package = package, .tokenizer = tokenizer};
+    *family = (Family){.kind = package->layout->family, .package = package, .tokenizer = tokenizer};
     if (tokenizer_id_limit(&tokenizer) > package->backbone.vocabulary)
         return fail(error, DECISOR_ERROR_MODEL, "tokenizer.json has %s ids, but the model's vocab_size is only %s",
                     count_text(tokenizer_id_limit(&tokenizer)).text, count_text(package->backbone.vocabulary).text);
@@ -32,7 +29,8 @@ bool family_find_token(const Family *family, const char *text, uint32_t *id, Err
     return ok;
 }
 
-void family_answer(const Family *family, Request *request, const Row *row, const float *const *hidden, float *scratch)
+void family_answer(const Family *family, Request *request, const PromptRow *row, const float *const *hidden,
+                   float *scratch)
 {
     Question *question = row->question;
     family->kind->read_out(family, question, hidden, scratch);

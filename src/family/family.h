@@ -15,7 +15,7 @@ typedef struct {
     const uint32_t *read_at; /* the positions whose hidden state the family reads, in order; the last is the row's */
     size_t read_count;
     double temperature;
-} Row;
+} PromptRow;
 
 /* An image or a pair of frames, and the position of its first pad token. */
 typedef struct {
@@ -29,13 +29,13 @@ typedef struct {
     size_t state_count; /* of the shared tokens, those of the state block; 0 unless the family counts it once */
     PromptUnit *units;
     size_t unit_count;
-    Row *rows;    /* one per question */
-    Row *mirrors; /* when both orders are asked: for each choice, the row with its options reversed */
+    PromptRow *rows;    /* one per question */
+    PromptRow *mirrors; /* when both orders are asked: for each choice, the row with its options reversed */
 } Prompts;
 
 typedef struct Family Family;
 
-typedef struct {
+typedef struct FamilyKind {
     const char *name;
     bool is_calibrated;
 
@@ -65,17 +65,13 @@ struct Family {
     Tokenizer tokenizer;
     void *own; /* the kind's, in the package's arena */
     size_t scratch_floats;
-    const char *lead;       /* the text that every row starts with; NULL if its tokens attend to later ones */
-    bool counts_state_once; /* in a request's usage */
-    bool lists_questions;   /* ahead of the state */
+    const char *pinned_text; /* the text that every row starts with; NULL if its tokens attend to later ones */
+    bool counts_state_once;  /* in a request's usage */
+    bool lists_questions;    /* ahead of the state */
     bool reads_media;
     bool parses_control_tokens; /* in users' text too, as the authors' runtime does */
     uint32_t image_pad, video_pad;
 };
-
-extern const FamilyKind decision2_family;
-extern const FamilyKind decision3_family;
-extern const FamilyKind stock_family;
 
 bool family_open(Family *family, Package *package, Tokenizer tokenizer, Error *error);
 
@@ -91,7 +87,8 @@ bool family_encode(const Family *family, Request *request, const Media *media, b
                    Prompts *prompts, Error *error);
 
 /* Sets the probabilities of the row's question, or its fault when the model's output is not finite. */
-void family_answer(const Family *family, Request *request, const Row *row, const float *const *hidden, float *scratch);
+void family_answer(const Family *family, Request *request, const PromptRow *row, const float *const *hidden,
+                   float *scratch);
 
 #define NO_TOKEN UINT32_MAX
 
@@ -109,7 +106,7 @@ bool family_encode_buffer(const Family *family, Buffer *buffer, LiteralSpan user
 /* In a fixed order, and independent of the instruction set. */
 float dot_product(const float *left, const float *right, size_t width);
 
-static inline uint32_t row_id(const Prompts *prompts, const Row *row, size_t position)
+static inline uint32_t row_id(const Prompts *prompts, const PromptRow *row, size_t position)
 {
     return position < prompts->shared_count ? prompts->shared_ids[position]
                                             : row->own_ids[position - prompts->shared_count];

@@ -15,7 +15,7 @@ typedef struct {
     size_t valid_questions;
     size_t shared_bytes;  /* at least */
     bool has_literal_pad; /* in the shared text, beside media; only where control tokens are parsed */
-} Encoder;
+} RowEncoder;
 
 static uint32_t *list_keep(Request *request, const TokenList *list, Error *error)
 {
@@ -27,7 +27,7 @@ static uint32_t *list_keep(Request *request, const TokenList *list, Error *error
     return copy;
 }
 
-static bool shared_keep(Encoder *encoder, const TokenList *ids, Error *error)
+static bool shared_keep(RowEncoder *encoder, const TokenList *ids, Error *error)
 {
     Prompts *prompts = encoder->prompts;
     if (prompts->unit_count == 0)
@@ -44,7 +44,7 @@ static bool shared_keep(Encoder *encoder, const TokenList *ids, Error *error)
 }
 
 /* Where the shared tokens alone are over the limit, only their count is kept. */
-static bool shared_encode(Encoder *encoder, const Media *media, Error *error)
+static bool shared_encode(RowEncoder *encoder, const Media *media, Error *error)
 {
     const Family *family = encoder->family;
     Request *request = encoder->request;
@@ -97,7 +97,8 @@ static size_t question_bytes(const Question *question)
     return bytes;
 }
 
-static void length_refuse(const Encoder *encoder, Question *question, size_t count, const char *unit, bool blames_state)
+static void length_refuse(const RowEncoder *encoder, Question *question, size_t count, const char *unit,
+                          bool blames_state)
 {
     const char *state = encoder->request->attachment_count > 0 ? "state or its media" : "state";
     question_refuse(encoder->request, question,
@@ -109,7 +110,7 @@ static void length_refuse(const Encoder *encoder, Question *question, size_t cou
 }
 
 /* Leaves the row empty when the question is at fault. */
-static bool row_encode(const Encoder *encoder, Question *question, Row *row, Error *error)
+static bool row_encode(const RowEncoder *encoder, Question *question, PromptRow *row, Error *error)
 {
     const Family *family = encoder->family;
     Request *request = encoder->request;
@@ -129,7 +130,7 @@ static bool row_encode(const Encoder *encoder, Question *question, Row *row, Err
     } else if (ok) {
         for (size_t i = 0; i < read_at.count; i++)
             read_at.ids[i] += (uint32_t)shared_count;
-        *row = (Row){
+        *row = (PromptRow){
             question, list_keep(request, &ids, error), length, list_keep(request, &read_at, error), read_at.count, 1};
         if (family->kind->temperature)
             json_to_double(family->kind->temperature(family, question, encoder->valid_questions), &row->temperature);
@@ -141,7 +142,7 @@ static bool row_encode(const Encoder *encoder, Question *question, Row *row, Err
 }
 
 /* The same question with its options reversed. If that cannot be asked, neither is the question. */
-static bool mirror_encode(const Encoder *encoder, Row *row, Row *mirror_row, Error *error)
+static bool mirror_encode(const RowEncoder *encoder, PromptRow *row, PromptRow *mirror_row, Error *error)
 {
     Arena *arena = &encoder->request->arena;
     Question *question = row->question;
@@ -160,14 +161,14 @@ static bool mirror_encode(const Encoder *encoder, Row *row, Row *mirror_row, Err
         return false;
     question->fault = mirror->fault;
     if (mirror_row->length == 0)
-        *row = (Row){0};
+        *row = (PromptRow){0};
     return true;
 }
 
-static bool question_encode(const Encoder *encoder, size_t index, bool both_orders, Error *error)
+static bool question_encode(const RowEncoder *encoder, size_t index, bool both_orders, Error *error)
 {
     Question *question = &encoder->request->questions[index];
-    Row *row = &encoder->prompts->rows[index];
+    PromptRow *row = &encoder->prompts->rows[index];
     if (question->fault.message)
         return true;
     size_t bytes = encoder->shared_bytes + question_bytes(question);
@@ -181,14 +182,14 @@ static bool question_encode(const Encoder *encoder, size_t index, bool both_orde
            mirror_encode(encoder, row, &encoder->prompts->mirrors[index], error);
 }
 
-static bool row_count_in(const Encoder *encoder, const Row *row, TokenBudget *budget, Error *error)
+static bool row_count_in(const RowEncoder *encoder, const PromptRow *row, TokenBudget *budget, Error *error)
 {
     const Package *package = encoder->family->package;
     Request *request = encoder->request;
     if (row->length == 0)
         return true;
     bool is_first = request->input_tokens == 0;
-    bool is_shared = !is_first && package->mask != MASK_NONCAUSAL;
+    bool is_shared = !is_first && package->backbone.mask != MASK_NONCAUSAL;
     request->input_tokens += row->length - (is_first ? 0 : encoder->prompts->state_count);
     budget->spent_tokens += row->length - (is_shared ? encoder->prompts->shared_count : 0);
     size_t broken = budget->spent_tokens > budget->request_tokens ? budget->request_tokens : 0;
@@ -202,16 +203,17 @@ static bool row_count_in(const Encoder *encoder, const Row *row, TokenBudget *bu
 bool family_encode(const Family *family, Request *request, const Media *media, bool both_orders, TokenBudget *budget,
                    Prompts *prompts, Error *error)
 {
-    *prompts = (Prompts){.rows = arena_array(&request->arena, Row, request->question_count),
-                         .mirrors = both_orders ? arena_array(&request->arena, Row, request->question_count) : NULL};
+    *prompts =
+        (Prompts){.rows = arena_array(&request->arena, PromptRow, request->question_count),
+                  .mirrors = both_orders ? arena_array(&request->arena, PromptRow, request->question_count) : NULL};
     if (!prompts->rows || (both_orders && !prompts->mirrors))
         return fail_memory(error);
-    Encoder encoder = {family,
-                       request,
-                       prompts,
-                       .limit = budget->row_tokens,
-                       .long_limit = budget->row_tokens,
-                       .shared_bytes = content_bytes(request->state)};
+    RowEncoder encoder = {family,
+                          request,
+                          prompts,
+                          .limit = budget->row_tokens,
+                          .long_limit = budget->row_tokens,
+                          .shared_bytes = content_bytes(request->state)};
     if (!request->long_context)
         encoder.limit = size_min(encoder.limit, family->package->validated_limit);
     for (size_t i = 0; i < request->question_count; i++) {

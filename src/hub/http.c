@@ -40,7 +40,7 @@ typedef struct {
 typedef struct {
     char text[320]; /* scheme://host[:port]; empty for anything but a well-formed http or https URL */
     bool secure;
-} Origin;
+} UrlOrigin;
 
 struct HttpClient {
     Curl curl;
@@ -48,7 +48,7 @@ struct HttpClient {
     struct curl_slist *headers;
     struct curl_slist *headers_with_token; /* NULL without a token */
     Path endpoint;
-    Origin origin;
+    UrlOrigin origin;
     char detail[CURL_ERROR_SIZE];
 };
 
@@ -60,7 +60,7 @@ typedef struct {
     Error *error;
     size_t ignored_bytes;
     bool sink_failed;
-} Exchange;
+} HttpTransfer;
 
 static bool symbol_load(void *library, const char *name, void *function, Error *error)
 {
@@ -88,18 +88,18 @@ static bool library_load(Curl *curl, Error *error)
 #undef LOAD
 }
 
-static Origin origin_join(const char *scheme, const char *host, const char *port)
+static UrlOrigin origin_join(const char *scheme, const char *host, const char *port)
 {
-    Origin origin = {.secure = strcmp(scheme, "https") == 0};
+    UrlOrigin origin = {.secure = strcmp(scheme, "https") == 0};
     bool usual_port = strcmp(port, origin.secure ? "443" : "80") == 0;
     int length = snprintf(origin.text, sizeof origin.text, "%s://%s%s%s", scheme, host, usual_port ? "" : ":",
                           usual_port ? "" : port);
     bool valid = (origin.secure || strcmp(scheme, "http") == 0) && length > 0 && (size_t)length < sizeof origin.text;
-    return valid ? origin : (Origin){0};
+    return valid ? origin : (UrlOrigin){0};
 }
 
 /* Uses libcurl's own parser, so that the host that is judged here is the host that it connects to. */
-static bool origin_of(const Curl *curl, const char *url, Origin *origin, Error *error)
+static bool origin_of(const Curl *curl, const char *url, UrlOrigin *origin, Error *error)
 {
     CURLU *parts = curl->url();
     if (!parts)
@@ -112,7 +112,7 @@ static bool origin_of(const Curl *curl, const char *url, Origin *origin, Error *
         code = curl->url_get(parts, CURLUPART_HOST, &host, 0);
     if (code == CURLUE_OK)
         code = curl->url_get(parts, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT);
-    *origin = code == CURLUE_OK ? origin_join(scheme, host, port) : (Origin){0};
+    *origin = code == CURLUE_OK ? origin_join(scheme, host, port) : (UrlOrigin){0};
     curl->free(scheme);
     curl->free(host);
     curl->free(port);
@@ -255,7 +255,7 @@ static void retry_header_read(const Curl *curl, Text line, HttpResponse *respons
 
 static size_t header_receive(char *bytes, size_t size, size_t count, void *context)
 {
-    HttpResponse *response = ((Exchange *)context)->response;
+    HttpResponse *response = ((HttpTransfer *)context)->response;
     Text line = {bytes, size * count};
     HttpHeader value;
     if (header_read(line, "HTTP/", &value))
@@ -273,27 +273,27 @@ static size_t header_receive(char *bytes, size_t size, size_t count, void *conte
         response->content_length = number_before(value.text, '\0');
     if (header_read(line, "content-range:", &value) && strncasecmp(value.text, "bytes ", 6) == 0)
         response->range_start = number_before(value.text + 6, '-');
-    retry_header_read(((Exchange *)context)->curl, line, response);
+    retry_header_read(((HttpTransfer *)context)->curl, line, response);
     return line.length;
 }
 
 static size_t body_receive(char *bytes, size_t size, size_t count, void *context)
 {
-    Exchange *exchange = context;
-    const HttpRequest *request = exchange->request;
+    HttpTransfer *transfer = context;
+    const HttpRequest *request = transfer->request;
     size_t length = size * count;
-    if (request->sink && (exchange->response->status == 200 || exchange->response->status == 206)) {
-        exchange->sink_failed = !request->sink(request->context, exchange->response, bytes, length, exchange->error);
-        return exchange->sink_failed ? 0 : length;
+    if (request->sink && (transfer->response->status == 200 || transfer->response->status == 206)) {
+        transfer->sink_failed = !request->sink(request->context, transfer->response, bytes, length, transfer->error);
+        return transfer->sink_failed ? 0 : length;
     }
     /* Reading a short error page to its end keeps the connection usable. */
-    exchange->ignored_bytes += length;
-    return exchange->ignored_bytes > MAX_IGNORED_BYTES ? 0 : length;
+    transfer->ignored_bytes += length;
+    return transfer->ignored_bytes > MAX_IGNORED_BYTES ? 0 : length;
 }
 
-static CURLcode exchange_perform(HttpClient *client, Exchange *exchange, const char *url, const Origin *origin)
+static CURLcode exchange_perform(HttpClient *client, HttpTransfer *transfer, const char *url, const UrlOrigin *origin)
 {
-    const HttpRequest *request = exchange->request;
+    const HttpRequest *request = transfer->request;
     bool with_token = client->headers_with_token && strcasecmp(origin->text, client->origin.text) == 0;
     const char *certificates = settings_certificates();
     char range[32];
@@ -314,9 +314,9 @@ static CURLcode exchange_perform(HttpClient *client, Exchange *exchange, const c
     SET(LOW_SPEED_TIME, settings_stall_seconds(request->sink != NULL));
     SET(ERRORBUFFER, client->detail);
     SET(HEADERFUNCTION, header_receive);
-    SET(HEADERDATA, exchange);
+    SET(HEADERDATA, transfer);
     SET(WRITEFUNCTION, body_receive);
-    SET(WRITEDATA, exchange);
+    SET(WRITEDATA, transfer);
     if (certificates)
         SET(CAINFO, certificates);
 #undef SET
@@ -325,20 +325,20 @@ static CURLcode exchange_perform(HttpClient *client, Exchange *exchange, const c
     return code ? code : client->curl.easy_perform(client->handle);
 }
 
-static bool exchange_run(HttpClient *client, Exchange *exchange, const char *url, const Origin *origin)
+static bool exchange_run(HttpClient *client, HttpTransfer *transfer, const char *url, const UrlOrigin *origin)
 {
-    response_restart(exchange->response, 0);
-    CURLcode code = exchange_perform(client, exchange, url, origin);
-    if (exchange->sink_failed)
+    response_restart(transfer->response, 0);
+    CURLcode code = exchange_perform(client, transfer, url, origin);
+    if (transfer->sink_failed)
         return false;
-    if (code == CURLE_OK || exchange->ignored_bytes > MAX_IGNORED_BYTES)
+    if (code == CURLE_OK || transfer->ignored_bytes > MAX_IGNORED_BYTES)
         return true;
     if (code == CURLE_OUT_OF_MEMORY)
-        return fail_memory(exchange->error);
+        return fail_memory(transfer->error);
     bool untrusted = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
-    exchange->response->transient = !untrusted;
-    return fail(exchange->error, DECISOR_ERROR_NETWORK, "%s %s (%s)%s",
-                exchange->response->status ? "lost the connection to" : "cannot reach", origin->text,
+    transfer->response->transient = !untrusted;
+    return fail(transfer->error, DECISOR_ERROR_NETWORK, "%s %s (%s)%s",
+                transfer->response->status ? "lost the connection to" : "cannot reach", origin->text,
                 client->detail[0] ? client->detail : client->curl.easy_strerror(code),
                 untrusted ? "; SSL_CERT_FILE names the certificates to trust" : "");
 }
@@ -353,10 +353,10 @@ static bool response_is_final(const HttpRequest *request, const HttpResponse *re
 }
 
 /* Moves `url` and `origin` on to where the last answer points. */
-static bool redirect_follow(HttpClient *client, Buffer *url, Origin *origin, Error *error)
+static bool redirect_follow(HttpClient *client, Buffer *url, UrlOrigin *origin, Error *error)
 {
     char *location = NULL;
-    Origin next = {0};
+    UrlOrigin next = {0};
     if (client->curl.easy_getinfo(client->handle, CURLINFO_REDIRECT_URL, &location) == CURLE_OK && location &&
         !origin_of(&client->curl, location, &next, error))
         return false;
@@ -375,13 +375,13 @@ static bool redirect_follow(HttpClient *client, Buffer *url, Origin *origin, Err
 bool http_send(HttpClient *client, HttpRequest request, HttpResponse *response, Error *error)
 {
     *response = (HttpResponse){.linked_size = HTTP_UNKNOWN};
-    Origin origin = client->origin;
+    UrlOrigin origin = client->origin;
     Buffer url = {0};
     buffer_printf(&url, "%s%s", client->endpoint.text, request.path);
     bool ok = buffer_check(&url, error);
     for (int redirects = 0; ok; redirects++) {
-        Exchange exchange = {.curl = &client->curl, .request = &request, .response = response, .error = error};
-        ok = exchange_run(client, &exchange, url.data, &origin);
+        HttpTransfer transfer = {.curl = &client->curl, .request = &request, .response = response, .error = error};
+        ok = exchange_run(client, &transfer, url.data, &origin);
         if (!ok || response_is_final(&request, response))
             break;
         if (redirects == MAX_REDIRECTS)

@@ -6,17 +6,6 @@
 #include "base/arena.h"
 #include "base/sha256.h"
 
-/* A short name, such as "kai", pinned to one revision of one repository. */
-typedef struct {
-    const char *name;
-    const char *repository;
-    const char *revision;
-    const char *manifest_sha256;
-} KnownModel;
-
-const KnownModel *hub_known_models(size_t *count);
-const KnownModel *hub_known_revision(const char *repository, const char *revision); /* or NULL */
-
 typedef struct {
     bool offline; /* never download; HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE have the same effect */
     bool update;  /* ask the hub where a branch or tag points, even if the cache knows */
@@ -27,8 +16,8 @@ typedef struct {
 /* One revision of one repository. */
 typedef struct HubSnapshot HubSnapshot;
 
-/* `name` is a short name or "owner/model", either with an optional "@revision". Uses no network when the cache already
- * knows the commit. A name of neither form is DECISOR_ERROR_ARGUMENT. */
+/* `name` is "owner/model", with an optional "@revision". Uses no network when the cache already
+ * knows the commit. Any other name is DECISOR_ERROR_ARGUMENT. */
 HubSnapshot *hub_open(const char *name, HubOptions options, Error *error);
 
 /* Makes sure that `file`, a relative path, is in the snapshot's folder. When the repository has no such file, that is
@@ -42,9 +31,6 @@ bool hub_finish(HubSnapshot *snapshot, Error *error);
 const char *hub_folder(const HubSnapshot *snapshot);
 const char *hub_repository(const HubSnapshot *snapshot);
 const char *hub_commit(const HubSnapshot *snapshot);
-
-/* The known model whose repository and pinned revision these are, else NULL. */
-const KnownModel *hub_pin(const HubSnapshot *snapshot);
 
 /* NULL is harmless. */
 void hub_close(HubSnapshot *snapshot);

@@ -1,8 +1,6 @@
 #include "hub/name.h"
 
-#include <stdio.h>
-
-#include "hub/hub.h"
+#include "base/file.h"
 
 bool name_is_hex(const char *name, size_t digits)
 {
@@ -36,49 +34,19 @@ static bool part_is_valid(Text part)
            !text_contains(part, "..");
 }
 
-static bool repository_is_valid(Text name)
+bool name_is_repository(Text name)
 {
     Text owner = {name.data, strcspn(name.data, "/")};
     return owner.length < name.length && part_is_valid(owner) &&
            part_is_valid((Text){name.data + owner.length + 1, name.length - owner.length - 1});
 }
 
-static const KnownModel *known_model_find(Text name)
-{
-    size_t count = 0;
-    const KnownModel *models = hub_known_models(&count);
-    for (size_t i = 0; i < count; i++)
-        if (text_is(name, models[i].name))
-            return &models[i];
-    return NULL;
-}
-
-static void explain_unknown_name(const char *name, Error *error)
-{
-    size_t count = 0;
-    const KnownModel *models = hub_known_models(&count);
-    char list[512] = "";
-    for (size_t i = 0; i < count; i++) {
-        size_t length = strlen(list);
-        (void)snprintf(list + length, sizeof list - length, "%s%s", i ? ", " : "", models[i].name);
-    }
-    error_set(error, DECISOR_ERROR_ARGUMENT,
-              "\"%.400s\" is not a folder, a hub id (owner/model) or a short name; the short names are %s", name, list);
-}
-
 bool name_parse(const char *name, ModelName *parsed, Error *error)
 {
     Text repository = {name, strcspn(name, "@")};
-    const char *revision = name[repository.length] ? name + repository.length + 1 : NULL;
-    const KnownModel *known = known_model_find(repository);
-    if (known) {
-        repository = text_of(known->repository);
-    } else if (!repository_is_valid(repository)) {
-        explain_unknown_name(name, error);
-        return false;
-    }
-    if (!revision)
-        revision = known ? known->revision : "main";
+    const char *revision = name[repository.length] ? name + repository.length + 1 : "main";
+    if (!name_is_repository(repository))
+        return fail(error, DECISOR_ERROR_ARGUMENT, "\"%.400s\" is not a hub id (owner/model)", name);
     if (!name_is_path(revision) || strlen(revision) >= sizeof parsed->revision)
         return fail(error, DECISOR_ERROR_ARGUMENT, "\"%.400s\": the revision after @ must be a branch, tag or commit",
                     name);

@@ -11,11 +11,12 @@ typedef struct {
     char revision[256]; /* a commit, branch or tag */
 } ModelName;
 
-/* Reads a short name or "owner/model", either with an optional "@revision". */
+/* Reads "owner/model", with an optional "@revision". */
 bool name_parse(const char *name, ModelName *parsed, Error *error);
 
 /* Exactly `digits` lower-case hexadecimal digits. */
 bool name_is_hex(const char *name, size_t digits);
+bool name_is_repository(Text name);
 bool name_is_etag(const char *name);
 
 /* A relative path that stays inside its folder and has no control characters. */

@@ -201,11 +201,6 @@ const char *hub_commit(const HubSnapshot *snapshot)
     return snapshot->commit.hex;
 }
 
-const KnownModel *hub_pin(const HubSnapshot *snapshot)
-{
-    return hub_known_revision(snapshot->name.repository, snapshot->commit.hex);
-}
-
 void hub_close(HubSnapshot *snapshot)
 {
     if (snapshot)

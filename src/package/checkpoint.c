@@ -1,8 +1,10 @@
-/* What stock checkpoints and Decision 3.0 packages have in common: Transformers' own files. */
+#include "package/checkpoint.h"
+
 #include <stdlib.h>
 
+#include "arch/config.h"
 #include "base/utf8.h"
-#include "package/layout.h"
+#include "package/manifest.h"
 
 /* The hub id, which a folder in the hub's cache spells in its path; otherwise the folder's own name. */
 static char *name_derive(const char *folder, Arena *arena)
@@ -73,11 +75,11 @@ bool checkpoint_read(Package *package, Error *error)
 {
     Backbone *backbone = &package->backbone;
     if (!backbone_configure(backbone, package->config, &package->arena, error) ||
-        !backbone_configure_tower(backbone, package->config, &package->arena, error))
+        !backbone_configure_vision(backbone, package->config, &package->arena, error))
         return fail_within(error, "config.json");
     package->row_limit = package->validated_limit = backbone->max_positions;
     if (!package->name && !package_name_derive(package, error))
         return false;
-    return !backbone->tower || (preprocessor_check(package, "preprocessor_config.json", error) &&
-                                preprocessor_check(package, "video_preprocessor_config.json", error));
+    return !backbone->vision || (preprocessor_check(package, "preprocessor_config.json", error) &&
+                                 preprocessor_check(package, "video_preprocessor_config.json", error));
 }

@@ -3,7 +3,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/derived.h"
+#include "base/disk_cache.h"
 
 enum { DIGEST_LENGTH = 64, WORTH_REMEMBERING = 1 << 20 };
 
@@ -52,17 +52,17 @@ static bool file_hash(const PackageSource *source, PackageFile *file, Error *err
         return true;
     }
     Digest key = sha256_of(&file->mapping.stamp, sizeof file->mapping.stamp);
-    Derived memo = {0};
-    bool known = !source->rehash && derived_load(&memo, "hashes", key, NULL) && memo.content.length == DIGEST_LENGTH;
+    DiskCacheEntry memo = {0};
+    bool known = !source->rehash && disk_cache_load(&memo, "hashes", key, NULL) && memo.content.length == DIGEST_LENGTH;
     if (known)
         memcpy(file->digest.hex, memo.content.data, DIGEST_LENGTH);
-    derived_free(&memo);
+    disk_cache_free(&memo);
     if (known)
         return true;
     bool settled = stamp_is_settled(file->mapping.stamp);
     bool ok = sha256_of_file(&file->mapping, file->name, source->progress, &file->digest, error) &&
-              (!settled || derived_keep(&memo, "hashes", key, text_of(file->digest.hex), error));
-    derived_free(&memo);
+              (!settled || disk_cache_keep(&memo, "hashes", key, text_of(file->digest.hex), error));
+    disk_cache_free(&memo);
     return ok;
 }
 

@@ -1,7 +1,7 @@
-/* What the manifests of Decision 2.0 and 3.0 have in common. */
+#include "package/manifest.h"
+
 #include "base/decimal.h"
 #include "base/utf8.h"
-#include "package/layout.h"
 
 bool field_expect(const Json *object, const char *file, const char *field, const char *wanted, Error *error)
 {

@@ -1,59 +1,34 @@
-#include "package/format.h"
-#include "package/layout.h"
+#include "package/package.h"
 
 #include <stdio.h>
 
-/* Without its settings, a Decision 3.0 package would pass for a stock model and give other answers. */
-static bool lost_settings_check(Package *package, Error *error)
-{
-    const Json *config = package->config;
-    const Json *architectures = json_get(config, "architectures");
-    bool is_decision3 = text_contains(json_text(json_get(json_get(config, "auto_map"), "AutoModel")), "modeling_d3") ||
-                        (json_is(architectures, JSON_ARRAY) && architectures->count > 0 &&
-                         json_is_string(architectures->items, "Qwen3_5Model"));
-    if (!is_decision3 && text_contains(json_text(json_get(config, "model_type")), "qwen3_5") &&
-        !files_probe(&package->files, READOUT_NAME, &is_decision3, error))
-        return false;
-    return !is_decision3 ||
-           fail(error, DECISOR_ERROR_MODEL,
-                SETTINGS_NAME " is missing from %s, which holds a Decision 3.0 backbone and no stock model; copy or "
-                              "download the whole package",
-                package->files.source.folder);
-}
+#include "arch/weights.h"
+#include "format/format.h"
+#include "format/safetensors.h"
 
-static bool layout_read(Package *package, Error *error)
+static bool layout_read(Package *package, const PackageLayout *const *layouts, Error *error)
 {
     package->config = package->backbone_config = files_read_json(&package->files, "config.json", error);
     if (!package->config)
         return false;
-    const Json *onnx_settings = json_get(package->config, "decision2");
-    if (json_get(package->config, "decision_format") && !json_is(onnx_settings, JSON_OBJECT))
-        return decision2_layout_read(package, error);
-    bool is_onnx = onnx_settings != NULL;
-    bool has_settings = false;
-    bool is_mlx = false;
-    if (!is_onnx && !files_probe(&package->files, SETTINGS_NAME, &has_settings, error))
-        return false;
-    if (has_settings)
-        return decision3_layout_read(package, error);
-    if (!is_onnx && !lost_settings_check(package, error))
-        return false;
-    if (package->files.source.manifest_sha256)
+    for (bool is_match = false; !is_match;) {
+        package->layout = *layouts++;
+        if (!package->layout->detect(package, &is_match, error))
+            return false;
+    }
+    if (package->files.source.manifest_sha256 && !package->layout->known_models)
         return fail(error, DECISOR_ERROR_MODEL,
                     "config.json is not that of the pinned package; run `decisor pull --force %s`",
                     package->files.source.pull_name);
-    if (is_onnx)
-        return onnx_layout_read(package, error);
-    return files_probe(&package->files, MLX_PACKAGE_FOLDER "config.json", &is_mlx, error) &&
-           (is_mlx ? mlx_layout_read(package, error) : stock_layout_read(package, error));
+    return package->layout->read(package, error);
 }
 
-bool package_open(Package *package, PackageSource source, Error *error)
+bool package_open(Package *package, PackageSource source, const PackageLayout *const *layouts, Error *error)
 {
     *package = (Package){.files = {.source = source, .subfolder = "", .label = "", .arena = &package->arena},
                          .backbone_files = &package->files,
                          .backbone_folder = ""};
-    return layout_read(package, error) &&
+    return layout_read(package, layouts, error) &&
            (package->tokenizer_config = files_open(&package->files, "tokenizer_config.json", error)) &&
            (package->tokenizer = files_open(&package->files, "tokenizer.json", error));
 }
@@ -108,7 +83,8 @@ static bool weights_visit(Package *package, WeightVisitor visit, Error *error)
            path_format(&single, error, "%smodel.safetensors", package->backbone_folder) &&
            files_probe(package->backbone_files, index.text, &sharded, error) &&
            (!package->head_file || visit(&package->files, package->head_file, &package->head_tensors, error)) &&
-           (!package->base_name || visit(&package->files, ADAPTER_NAME, &package->adapter_tensors, error)) &&
+           (!package->adapter_file ||
+            visit(&package->files, package->adapter_file, &package->adapter_tensors, error)) &&
            (sharded ? shards_visit(package, index.text, visit, error)
                     : visit(package->backbone_files, single.text, &package->tensors, error));
 }
@@ -125,28 +101,26 @@ static bool weights_read(PackageFiles *files, const char *name, TensorSet *set, 
     return file && safetensors_read(files->arena, &file->mapping, file->name, set, error);
 }
 
-bool package_fetch_weights(Package *package, Error *error)
+bool package_fetch_safetensors(Package *package, Error *error)
 {
-    return package->onnx ? onnx_weights_fetch(package, error) : weights_visit(package, weights_fetch, error);
+    return weights_visit(package, weights_fetch, error);
 }
 
-bool package_load_weights(Package *package, Error *error)
+bool package_read_safetensors(Package *package, Error *error)
 {
-    if (package->onnx)
-        return onnx_weights_load(package, error) &&
-               backbone_bind(&package->backbone, &package->tensors, &package->arena, error);
     return weights_visit(package, weights_read, error) &&
-           format_assemble(package->backbone_config, &package->tensors, &package->format, &package->arena, error) &&
-           (!package->base_name || lora_attach(package, error)) &&
-           backbone_bind(&package->backbone, &package->tensors, &package->arena, error) &&
-           (package->kind != PACKAGE_DECISION2 || decision2_counts_check(package, error)) &&
-           (package->kind != PACKAGE_DECISION3 || decision3_counts_check(package, error));
+           format_assemble(package->backbone_config, &package->tensors, &package->format, &package->arena, error);
+}
+
+bool package_bind(Package *package, Error *error)
+{
+    return backbone_bind(&package->backbone, &package->tensors, &package->arena, error);
 }
 
 uint64_t package_parameters(const Package *package)
 {
-    const Backbone *tower = package->backbone.tower;
-    return package->backbone.parameters + (tower ? tower->parameters : 0) +
+    const Backbone *vision = package->backbone.vision;
+    return package->backbone.parameters + (vision ? vision->parameters : 0) +
            tensor_set_elements(&package->head_tensors) + tensor_set_elements(&package->adapter_tensors);
 }
 

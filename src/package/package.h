@@ -3,32 +3,49 @@
 #ifndef DECISOR_PACKAGE_PACKAGE_H
 #define DECISOR_PACKAGE_PACKAGE_H
 
-#include "package/backbone.h"
+#include "arch/backbone.h"
 #include "package/files.h"
 
-typedef enum { PACKAGE_DECISION2, PACKAGE_DECISION3, PACKAGE_STOCK } PackageKind;
+typedef struct Package Package;
 
-/* Which keys a token sees in attention layers. The state block is the row up to the end of the state. */
-typedef enum {
-    MASK_CAUSAL,
-    MASK_PREFIX_CAUSAL, /* the state block is causal, and the rest sees the whole row */
-    MASK_PREFIX_BIDIR,  /* the state block sees all of itself, and the rest the whole row */
-    MASK_NONCAUSAL      /* every token sees the whole row */
-} Mask;
+/* A short name, such as "kai", pinned to one revision of one repository. A manifest is unsigned, so only its hash here
+ * shows that a package is the authors' own. */
+typedef struct {
+    const char *name;
+    const char *repository;
+    const char *revision;
+    const char *manifest_sha256;
+} KnownModel;
+
+/* One way in which a family's files lie in a folder. */
+typedef struct {
+    const struct FamilyKind *family;
+    const KnownModel *known_models; /* that are published this way, ending with a zeroed one; or NULL */
+    const char *converted_by;       /* such as "ONNX"; NULL for the authors' own files */
+
+    /* Has config.json to go by, and may probe for other files. */
+    bool (*detect)(Package *package, bool *is_match, Error *error);
+
+    /* Reads and verifies everything but the tokenizer and the weights. */
+    bool (*read)(Package *package, Error *error);
+
+    /* The first makes sure that the weights are in the folder; the second binds them to the backbone. */
+    bool (*fetch_weights)(Package *package, Error *error);
+    bool (*load_weights)(Package *package, Error *error);
+} PackageLayout;
 
 /* Must stay at one address once it is opened. */
-typedef struct {
+struct Package {
     Arena arena;
     PackageFiles files;           /* its `opened` has every file, the backbone's too */
     PackageFiles *backbone_files; /* `files`, unless the backbone lies outside the package: then `outer_files` */
     PackageFiles outer_files;
-    PackageKind kind;
+    const PackageLayout *layout;
     const char *name;     /* never a path */
     const char *identity; /* the manifest's model_sha256, or NULL */
     size_t row_limit;
-    size_t validated_limit; /* the row limit unless a request asks for long context */
-    size_t usage_limit;     /* of a request's input tokens, or 0 */
-    Mask mask;
+    size_t validated_limit;      /* the row limit unless a request asks for long context */
+    size_t usage_limit;          /* of a request's input tokens, or 0 */
     const Json *config;          /* config.json */
     const Json *backbone_config; /* the same, unless the backbone has its own */
     const Json *manifest;        /* or NULL */
@@ -38,32 +55,30 @@ typedef struct {
     const char *backbone_folder; /* "" or "backbone/" */
     const char *head_file;       /* or NULL */
 
-    /* Decision 2.0 */
-    size_t head_width;
-    struct OnnxModel *onnx;    /* or NULL */
-    const char *base_name;     /* of an adapter's base, as "owner/model@revision"; else NULL */
-    const Json *score_offsets; /* level count to array of numbers, or NULL */
-    const Json *temperatures;  /* question type to number, or NULL */
+    const char *adapter_file; /* or NULL */
+    const char *base_name;    /* of an adapter's base, as "owner/model@revision"; else NULL */
+    const Json *settings;     /* decision_config.json, checked; or NULL */
+    void *own;                /* the family's, in `arena` */
 
-    /* Decision 2.0 and 3.0: decision_config.json, checked; NULL for ONNX */
-    const Json *settings;
-
-    /* stock */
-    Text chat_template;
-
-    /* after package_load_weights() */
+    /* with the weights */
     const char *format; /* how the weights are stored, for users */
     TensorSet tensors;
     TensorSet head_tensors;
     TensorSet adapter_tensors;
-} Package;
+};
 
-/* Reads and verifies everything but the weights. Close the package even after a failure. */
-bool package_open(Package *package, PackageSource source, Error *error);
+/* Reads all but the weights, in the first of `layouts` that the folder has; the last takes any. Close the package even
+ * after a failure. */
+bool package_open(Package *package, PackageSource source, const PackageLayout *const *layouts, Error *error);
 
-/* Makes sure that the weights are in the folder, without reading them. */
-bool package_fetch_weights(Package *package, Error *error);
-bool package_load_weights(Package *package, Error *error);
+/* For layouts. The first makes the backbone's files a set of their own, which starts as the root of the package's
+ * folder. The others take the head's, the adapter's and the backbone's safetensors files, and decode any quantized
+ * format. */
+PackageFiles *package_split_files(Package *package);
+bool package_fetch_safetensors(Package *package, Error *error);
+bool package_read_safetensors(Package *package, Error *error);
+bool package_bind(Package *package, Error *error);
+
 uint64_t package_parameters(const Package *package);
 
 /* Names the weights that were loaded, whatever their files are called. Users' files hold this, so it must never change:

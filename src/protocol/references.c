@@ -12,28 +12,28 @@ typedef struct ReferenceNode {
     uint32_t depth;
     uint32_t first_key, end_key; /* the sorted keys that have this ending */
     uint8_t byte;
-} Node;
+} ReferenceNode;
 
 typedef struct {
     Text text;
     uint32_t index;
-} Key;
+} ReferenceKey;
 
-static uint8_t byte_from_end(const Key *key, size_t depth)
+static uint8_t byte_from_end(const ReferenceKey *key, size_t depth)
 {
     return (uint8_t)key->text.data[key->text.length - 1 - depth];
 }
 
 static int endings_compare(const void *left_key, const void *right_key)
 {
-    const Key *left = left_key, *right = right_key;
+    const ReferenceKey *left = left_key, *right = right_key;
     for (size_t depth = 0; depth < size_min(left->text.length, right->text.length); depth++)
         if (byte_from_end(left, depth) != byte_from_end(right, depth))
             return byte_from_end(left, depth) - byte_from_end(right, depth);
     return (int)left->text.length - (int)right->text.length;
 }
 
-static uint32_t child_find(const Node *nodes, uint32_t parent, uint8_t byte)
+static uint32_t child_find(const ReferenceNode *nodes, uint32_t parent, uint8_t byte)
 {
     uint32_t low = nodes[parent].first_child, high = low + nodes[parent].child_count;
     while (low < high) {
@@ -48,7 +48,7 @@ static uint32_t child_find(const Node *nodes, uint32_t parent, uint8_t byte)
     return 0;
 }
 
-static uint32_t node_step(const Node *nodes, uint32_t node, uint8_t byte)
+static uint32_t node_step(const ReferenceNode *nodes, uint32_t node, uint8_t byte)
 {
     uint32_t child = child_find(nodes, node, byte);
     while (!child && node) {
@@ -59,13 +59,14 @@ static uint32_t node_step(const Node *nodes, uint32_t node, uint8_t byte)
 }
 
 /* Every shallower node must have its children already. Returns the new number of nodes. */
-static uint32_t children_add(Node *nodes, uint32_t count, uint32_t index, const Key *keys)
+static uint32_t children_add(ReferenceNode *nodes, uint32_t count, uint32_t index, const ReferenceKey *keys)
 {
-    Node *parent = &nodes[index];
+    ReferenceNode *parent = &nodes[index];
     parent->first_child = count;
     uint32_t key = parent->first_key + (keys[parent->first_key].text.length == parent->depth);
     while (key < parent->end_key) {
-        Node child = {.depth = parent->depth + 1, .first_key = key, .byte = byte_from_end(&keys[key], parent->depth)};
+        ReferenceNode child = {
+            .depth = parent->depth + 1, .first_key = key, .byte = byte_from_end(&keys[key], parent->depth)};
         child.fallback = index ? node_step(nodes, parent->fallback, child.byte) : 0;
         child.longest = keys[key].text.length == child.depth ? keys[key].index + 1 : nodes[child.fallback].longest;
         while (key < parent->end_key && byte_from_end(&keys[key], parent->depth) == child.byte)
@@ -82,12 +83,12 @@ bool references_index(References *references, const Json *object, Arena *arena, 
     size_t bytes = 0;
     for (size_t i = 0; i < object->count; i++)
         bytes += object->members[i].key.length;
-    Key *keys = arena_array(arena, Key, object->count + 1);
-    Node *nodes = arena_array(arena, Node, bytes + 1);
+    ReferenceKey *keys = arena_array(arena, ReferenceKey, object->count + 1);
+    ReferenceNode *nodes = arena_array(arena, ReferenceNode, bytes + 1);
     if (!keys || !nodes)
         return fail_memory(error);
     for (uint32_t i = 0; i < object->count; i++)
-        keys[i] = (Key){object->members[i].key, i};
+        keys[i] = (ReferenceKey){object->members[i].key, i};
     qsort(keys, object->count, sizeof *keys, endings_compare);
     nodes[0].end_key = (uint32_t)object->count;
     for (uint32_t index = 0, count = 1; index < count; index++)
@@ -105,7 +106,7 @@ void reference_search_start(ReferenceSearch *search, const References *reference
 
 static void window_fill(ReferenceSearch *search)
 {
-    const Node *nodes = search->references->nodes;
+    const ReferenceNode *nodes = search->references->nodes;
     search->window_start = search->at;
     search->window_end = size_min(search->at + REFERENCE_WINDOW, search->text.length);
     uint32_t node = 0;

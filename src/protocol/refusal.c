@@ -87,7 +87,7 @@ typedef struct {
     Refusal refusal;
     Buffer message, details;
     size_t count;
-} Collector;
+} FaultCollector;
 
 static void location_add(Buffer *details, Text part)
 {
@@ -97,7 +97,7 @@ static void location_add(Buffer *details, Text part)
     json_write_string(details, part);
 }
 
-static void detail_add(Collector *collector, const Fault *fault, Text entry, const Question *question)
+static void detail_add(FaultCollector *collector, const Fault *fault, Text entry, const Question *question)
 {
     Buffer *details = &collector->details;
     json_add_comma(details);
@@ -131,7 +131,7 @@ static Refusal refusal_of_fault(Dialect dialect, const Fault *fault, const Quest
     return refusal;
 }
 
-static void fault_collect(Collector *collector, const Fault *fault, Text entry, const Question *question)
+static void fault_collect(FaultCollector *collector, const Fault *fault, Text entry, const Question *question)
 {
     if (!fault->message || ++collector->count > MOST_FAULTS_LISTED)
         return;
@@ -152,7 +152,7 @@ static Text entry_name(const Exchange *exchange, size_t index)
 }
 
 /* A fault of the body or of a request stopped the reading, so it stands alone. */
-static void faults_collect(Collector *collector)
+static void faults_collect(FaultCollector *collector)
 {
     const Exchange *exchange = collector->exchange;
     fault_collect(collector, &exchange->outer.fault, (Text){0}, NULL);
@@ -171,7 +171,7 @@ static void faults_collect(Collector *collector)
 
 unsigned exchange_write_refusal(Buffer *output, const Exchange *exchange, const Error *error)
 {
-    Collector collector = {.exchange = exchange, .refusal = refusal_of_error(exchange->dialect, error)};
+    FaultCollector collector = {.exchange = exchange, .refusal = refusal_of_error(exchange->dialect, error)};
     decisor_status status = error->status;
     if (status == DECISOR_ERROR_REQUEST || status == DECISOR_ERROR_DEADLINE || status == DECISOR_ERROR_MODEL)
         faults_collect(&collector);

@@ -60,10 +60,10 @@ static void answer_write(Buffer *output, const Question *question, const Respons
     buffer_append_string(output, question->require_full_input ? ",\"input_coverage\":\"complete\"}" : "}");
 }
 
-void response_add_device(Buffer *output, const char *device)
+void response_add_device(Buffer *output, const char *device, bool is_repeatable)
 {
-    json_add_string(output, "device", device ? device : "cpu");
-    json_add_string(output, "numerics", device ? "approximate" : "exact");
+    json_add_string(output, "device", device);
+    json_add_string(output, "numerics", is_repeatable ? "exact" : "approximate");
 }
 
 static void meta_write(Buffer *output, const ResponseStyle *style)
@@ -78,7 +78,7 @@ static void meta_write(Buffer *output, const ResponseStyle *style)
     json_add_string(output, "dtype", style->precision);
     json_add_string(output, "engine", "decisor");
     json_add_string(output, "accelerator", style->isa);
-    response_add_device(output, style->device);
+    response_add_device(output, style->device, style->is_repeatable);
     json_add_double(output, "queue_ms", style->queue_seconds * 1000);
     json_add_double(output, "compute_ms", style->compute_seconds * 1000);
     json_add_count(output, "x_computed_tokens", style->computed_tokens);

@@ -11,7 +11,8 @@ typedef struct {
 
     /* For `meta`; the first two may be NULL. */
     const char *revision, *model_sha256, *precision, *isa;
-    const char *device; /* NULL for the CPU */
+    const char *device;
+    bool is_repeatable;
     double queue_seconds, compute_seconds;
     size_t computed_tokens;
 } ResponseStyle;
@@ -24,7 +25,7 @@ void response_write_batch(Buffer *output, const char *field, const Json *names, 
                           bool return_meta, const ResponseStyle *style);
 
 /* Adds `device`, and `numerics`: whether batching can move an answer. */
-void response_add_device(Buffer *output, const char *device);
+void response_add_device(Buffer *output, const char *device, bool is_repeatable);
 
 /* Adds the optional members that follow `usage` in every form of response, and the closing brace. */
 void response_close(Buffer *output, bool return_meta, const ResponseStyle *style);

@@ -17,7 +17,7 @@ typedef struct {
     TextMap positions; /* content -> place in the list */
     const TextMap *vocabulary;
     uint32_t next_id;
-} Collector;
+} AddedCollector;
 
 typedef struct {
     uint64_t id;
@@ -59,7 +59,7 @@ static bool read_entry(const Json *token, bool is_special, AddedEntry *entry, Er
 }
 
 /* A token that is already there keeps its id, and takes the new flags if `replace` is set. */
-static bool collect(Collector *collector, AddedEntry entry, bool replace, Error *error)
+static bool collect(AddedCollector *collector, AddedEntry entry, bool replace, Error *error)
 {
     AddedList *list = collector->list;
     uint32_t position = 0;
@@ -104,7 +104,7 @@ static bool read_declared(const Json *source, size_t position, Declared *declare
 }
 
 /* `source` is an array of tokens that hold their ids, or an object with ids as keys. */
-static bool collect_declared(Collector *collector, Arena *arena, const Json *source, JsonKind kind, Error *error)
+static bool collect_declared(AddedCollector *collector, Arena *arena, const Json *source, JsonKind kind, Error *error)
 {
     if (!source)
         return true;
@@ -190,7 +190,7 @@ static bool name_model_tokens(NamedTokens *named, const Json *config, const Json
     return true;
 }
 
-static bool collect_special(Collector *collector, const Json *token, bool is_named, TokenizerClass tokenizer_class,
+static bool collect_special(AddedCollector *collector, const Json *token, bool is_named, TokenizerClass tokenizer_class,
                             Error *error)
 {
     AddedEntry entry;
@@ -217,8 +217,8 @@ static size_t most_special_tokens(const Json *config)
            size_if(json_get(config, "model_specific_special_tokens"), JSON_OBJECT);
 }
 
-static bool collect_specials(Collector *collector, Arena *arena, const Json *config, TokenizerClass tokenizer_class,
-                             Error *error)
+static bool collect_specials(AddedCollector *collector, Arena *arena, const Json *config,
+                             TokenizerClass tokenizer_class, Error *error)
 {
     const Json *extra = extra_tokens(config);
     if (!json_is_missing(extra) && !json_is(extra, JSON_ARRAY) && !json_is(extra, JSON_OBJECT))
@@ -281,7 +281,7 @@ bool added_list_read(AddedList *list, Arena *arena, const Json *definition, cons
     if (!list->entries)
         return fail_memory(error);
 
-    Collector collector = {.list = list, .vocabulary = vocabulary, .next_id = vocabulary->count};
+    AddedCollector collector = {.list = list, .vocabulary = vocabulary, .next_id = vocabulary->count};
     if (!text_map_create(&collector.positions, arena, capacity, error) ||
         !collect_declared(&collector, arena, declared, kind, error))
         return fail_within(error, "%s",

@@ -15,11 +15,11 @@ typedef struct {
     TokenList *tokens;
     Normalizer normalizer;
     Merger merger;
-} Encoder;
+} TextEncoder;
 
-typedef bool EncodeStep(Encoder *encoder, Text text, size_t limit, Error *error);
+typedef bool EncodeStep(TextEncoder *encoder, Text text, size_t limit, Error *error);
 
-static bool encode_pieces(Encoder *encoder, Text text, size_t limit, Error *error)
+static bool encode_pieces(TextEncoder *encoder, Text text, size_t limit, Error *error)
 {
     bool is_qwen2 = encoder->tables->tokenizer_class == TOKENIZER_QWEN2;
     for (size_t at = 0; at < size_min(text.length, limit);) {
@@ -33,7 +33,8 @@ static bool encode_pieces(Encoder *encoder, Text text, size_t limit, Error *erro
 }
 
 /* Gives the ids of one stage's added tokens, and hands the text between them to `between`. */
-static bool encode_added(Encoder *encoder, AddedStage stage, EncodeStep *between, Text text, size_t limit, Error *error)
+static bool encode_added(TextEncoder *encoder, AddedStage stage, EncodeStep *between, Text text, size_t limit,
+                         Error *error)
 {
     for (size_t at = 0; at < size_min(text.length, limit);) {
         AddedMatch match = added_match(encoder->tables, stage, text, at);
@@ -46,24 +47,24 @@ static bool encode_added(Encoder *encoder, AddedStage stage, EncodeStep *between
     return true;
 }
 
-static bool normalize(Encoder *encoder, Text *text, size_t *limit, Error *error)
+static bool normalize(TextEncoder *encoder, Text *text, size_t *limit, Error *error)
 {
     return encoder->tables->tokenizer_class != TOKENIZER_QWEN2 ||
            nfc_normalize(&encoder->normalizer, text, limit, error);
 }
 
-static bool encode_normalized(Encoder *encoder, Text text, size_t limit, Error *error)
+static bool encode_normalized(TextEncoder *encoder, Text text, size_t limit, Error *error)
 {
     return normalize(encoder, &text, &limit, error) &&
            encode_added(encoder, ADDED_NORMALIZED, encode_pieces, text, limit, error);
 }
 
-static bool encode_template(Encoder *encoder, Text text, size_t limit, Error *error)
+static bool encode_template(TextEncoder *encoder, Text text, size_t limit, Error *error)
 {
     return encode_added(encoder, ADDED_RAW, encode_normalized, text, limit, error);
 }
 
-static bool encode_literal(Encoder *encoder, Text text, size_t limit, Error *error)
+static bool encode_literal(TextEncoder *encoder, Text text, size_t limit, Error *error)
 {
     return normalize(encoder, &text, &limit, error) && encode_pieces(encoder, text, limit, error);
 }
@@ -85,7 +86,7 @@ static bool encode_up_to(const Tokenizer *tokenizer, Text text, LiteralSpan lite
                          Error *error)
 {
     static EncodeStep *const steps[] = {encode_template, encode_literal, encode_template};
-    Encoder encoder = {.tables = tokenizer->tables, .tokens = tokens};
+    TextEncoder encoder = {.tables = tokenizer->tables, .tokens = tokens};
     if (literal.start < literal.end)
         literal = span_widen(encoder.tables, text, literal);
     else

@@ -1,5 +1,5 @@
 /* An ONNX graph is refused, or gives tensors that can be read. It stands in for its own external data too. */
-#include "package/onnx.h"
+#include "family/decision2/onnx_tensors.h"
 #include "tensors.h"
 
 /* Each constant gets an allocation of its own, so that the sanitizer sees a read past its end. */
@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (onnx_graph_read(&model.graph, (Text){file.data, size}, "fuzz", &arena, &error) &&
         onnx_trace(&model, &arena, &error) && constants_place(&model.graph, &file, &arena, &error) &&
         onnx_tensors_make(&model, &backbone, &head, &arena, &error)) {
-        onnx_constants_apply(&model.graph, &(Backbone){.rotated_width = model.head_width, .rope_theta = 1});
+        onnx_constants_apply(&model.graph, &(Backbone){.rope.dims = model.head_dim, .rope.theta = 1});
         tensors_read(&backbone);
         tensors_read(&head);
     } else {

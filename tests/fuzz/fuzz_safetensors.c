@@ -1,5 +1,6 @@
 /* A line of config.json, then a safetensors file: they are refused, or give tensors that can be read. */
-#include "package/format.h"
+#include "format/format.h"
+#include "format/safetensors.h"
 #include "tensors.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -4,8 +4,8 @@
 
 #include <math.h>
 
+#include "format/quantization.h"
 #include "fuzz.h"
-#include "package/coding.h"
 
 /* The two readings of a weight, that of `f32` and that of the integer kernels, agree. */
 static inline void levels_check(const Tensor *tensor, size_t index, float value)
@@ -15,8 +15,8 @@ static inline void levels_check(const Tensor *tensor, size_t index, float value)
     uint8_t level = 0;
     float scale = 0;
     float offset = 0;
-    coding_levels(tensor, row, column, 1, &level);
-    coding_line(tensor, row, column, &scale, &offset);
+    quantization_levels(tensor, row, column, 1, &level);
+    quantization_line(tensor, row, column, &scale, &offset);
     float size = 256 * fabsf(scale) + fabsf(offset);
     require(!(size < 1e30F) || fabsf((float)level * scale + offset - value) <= 1e-5F * size + 1e-30F,
             "levels and lines give the widened weights");
@@ -29,7 +29,7 @@ static inline void tensors_read(const TensorSet *set)
     float values[MOST];
     for (const Tensor *tensor = set->tensors; tensor < set->tensors + set->count; tensor++) {
         size_t count = size_min(tensor->elements, MOST);
-        if (count == 0 || (tensor->type == ELEMENT_OTHER && !tensor->coding))
+        if (count == 0 || (tensor->type == ELEMENT_OTHER && !tensor->quantization))
             continue;
         tensor_widen(tensor, 0, count, values);
         tensor_widen(tensor, tensor->elements - count, count, values);

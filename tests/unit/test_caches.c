@@ -1,4 +1,4 @@
-#include "engine/round.h"
+#include "engine/batch.h"
 #include "engine/scheduler.h"
 #include "tiny_models.h"
 
@@ -94,50 +94,51 @@ TEST(the_least_recently_used_prefix_goes_unless_it_is_held)
 }
 
 /* Whether the memo knew the question; if it did not, it is taught it. */
-static bool answer_is_known(Memo *memo, Token shared, Token own, Question question, double temperature)
+static bool answer_is_known(ResultCache *result_cache, Token shared, Token own, Question question, double temperature)
 {
-    JobRow row = {.tokens = {&shared, 1, &own, 2, NULL}, .row = &(Row){&question, .temperature = temperature}};
+    JobRow row = {.tokens = {&shared, 1, &own, 2, NULL}, .row = &(PromptRow){&question, .temperature = temperature}};
     job_make_keys(&(Job){.rows = &row, .row_count = 1});
     Token recalled = 0;
-    if (memo_recall(memo, &row.key, &recalled)) {
+    if (result_cache_get(result_cache, &row.key, &recalled)) {
         assert_int_equal(recalled, own);
         return true;
     }
-    memo_add(memo, &row.key, &own, sizeof own);
-    assert_true(memo->used_bytes <= memo->budget_bytes);
+    result_cache_put(result_cache, &row.key, &own, sizeof own);
+    assert_true(result_cache->used_bytes <= result_cache->budget_bytes);
     return false;
 }
 
 TEST(an_answer_depends_on_its_tokens_and_on_how_they_are_read)
 {
-    Memo memo = {.budget_bytes = 1 << 16};
+    ResultCache result_cache = {.budget_bytes = 1 << 16};
     const Question two = {.option_count = 2};
     const Question others[] = {
         {.option_count = 3}, {.option_count = 2, .true_first = true}, {.option_count = 2, .type = QUESTION_SCORE}};
     for (int is_known = 0; is_known < 2; is_known++) {
-        assert_int_equal(answer_is_known(&memo, 1, 2, two, 1), is_known);
-        assert_int_equal(answer_is_known(&memo, 3, 2, two, 1), is_known);
-        assert_int_equal(answer_is_known(&memo, 1, 3, two, 1), is_known);
-        assert_int_equal(answer_is_known(&memo, 1, 2, two, 1.046), is_known);
+        assert_int_equal(answer_is_known(&result_cache, 1, 2, two, 1), is_known);
+        assert_int_equal(answer_is_known(&result_cache, 3, 2, two, 1), is_known);
+        assert_int_equal(answer_is_known(&result_cache, 1, 3, two, 1), is_known);
+        assert_int_equal(answer_is_known(&result_cache, 1, 2, two, 1.046), is_known);
         for (size_t i = 0; i < COUNT_OF(others); i++)
-            assert_int_equal(answer_is_known(&memo, 1, 2, others[i], 1), is_known);
+            assert_int_equal(answer_is_known(&result_cache, 1, 2, others[i], 1), is_known);
     }
-    memo_free(&memo);
+    result_cache_free(&result_cache);
 }
 
 TEST(the_oldest_answers_make_room)
 {
     static const char too_large[2048];
     Question question = {.option_count = 2};
-    Memo memo = {.budget_bytes = sizeof too_large};
+    ResultCache result_cache = {.budget_bytes = sizeof too_large};
     for (Token own = 0; own < 500; own++)
-        assert_false(answer_is_known(&memo, 1, own, question, 1));
-    memo_add(&memo, &(Digest){"0"}, too_large, sizeof too_large);
+        assert_false(answer_is_known(&result_cache, 1, own, question, 1));
+    result_cache_put(&result_cache, &(Digest){"0"}, too_large, sizeof too_large);
     for (Token own = 490; own < 500; own++)
-        assert_true(answer_is_known(&memo, 1, own, question, 1));
-    assert_false(answer_is_known(&memo, 1, 0, question, 1));
-    memo_free(&memo);
-    assert_false(answer_is_known(&memo, 1, 0, question, 1) || answer_is_known(&memo, 1, 0, question, 1));
+        assert_true(answer_is_known(&result_cache, 1, own, question, 1));
+    assert_false(answer_is_known(&result_cache, 1, 0, question, 1));
+    result_cache_free(&result_cache);
+    assert_false(answer_is_known(&result_cache, 1, 0, question, 1) ||
+                 answer_is_known(&result_cache, 1, 0, question, 1));
 }
 
 static uint64_t tokens_computed(Model *model, const char *ending, Arena *arena)
@@ -213,16 +214,16 @@ static Work work_for(const Model *model, Caches *caches, const char *json)
 {
     Request request = {0};
     Job job = {0};
-    Round round = {model, model->precision, caches, .done = 0};
+    Batch batch = batch_of(model, model->precision, caches);
     assert_succeeds(request_parse(&request, text_of(json), &error) && job_prepare(&job, model, &request, 1, &error));
-    round_recall(&round, &job);
-    round_add(&round, &job);
-    assert_succeeds(round_begin(&round, &error));
-    while (!round_step(&round)) {
+    batch_answer_from_cache(&batch, &job);
+    batch_add(&batch, &job);
+    assert_succeeds(batch_begin(&batch, &error));
+    while (!batch_step(&batch)) {
     }
-    const Plan *plan = &round.plan;
+    const Plan *plan = &batch.plan;
     Work work = {plan->picture_count, plan->token_count, plan->early ? plan->early->token_count : 0};
-    round_end(&round);
+    batch_end(&batch);
     job_free(&job);
     request_free(&request);
     return work;
@@ -244,8 +245,8 @@ TEST(pictures_and_states_are_computed_once)
     assert_true(again.tokens + 2 * (size_t)64 < twice.tokens);
     assert_int_equal(work_for(model, &caches, ASKING(IMAGES(BLUE_IMAGE "," RED_IMAGE), "A rug.", "Red?")).pictures, 1);
     prefix_cache_clear(&caches.prefixes);
-    memo_free(&caches.answers);
-    memo_free(&caches.pictures);
+    result_cache_free(&caches.answers);
+    result_cache_free(&caches.pictures);
     decisor_close(model);
 }
 

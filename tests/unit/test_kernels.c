@@ -99,7 +99,7 @@ TEST(a_gate_passes_nan_on)
     }
 }
 
-static void recurrence_check(const Recurrence *start, const Recurrence *end)
+static void recurrence_check(const DeltaRule *start, const DeltaRule *end)
 {
     size_t width = start->key_width;
     for (size_t j = 0; j < start->value_width; j++) {
@@ -115,7 +115,7 @@ static void recurrence_check(const Recurrence *start, const Recurrence *end)
                 change -= column[i] * start->keys[t * width + i];
             }
             for (size_t i = 0; i < width; i++) {
-                column[i] += start->keys[t * width + i] * change * start->strengths[t];
+                column[i] += start->keys[t * width + i] * change * start->betas[t];
                 output += column[i] * start->queries[t * width + i];
             }
             assert_near(end->values[t * start->value_width + j], output, 1e-5);
@@ -136,25 +136,25 @@ TEST(recurs_the_same_however_it_is_cut)
         float *rates = floats(2 * tokens, 1);
         for (size_t i = 0; i < 2 * tokens; i++)
             rates[i] = i % 11 < 2 ? (float)(i % 11) : fabsf(rates[i]);
-        Recurrence start = {tokens,
-                            width,
-                            columns,
-                            floats(tokens * width, unit),
-                            floats(tokens * width, unit),
-                            floats(tokens * columns, 1),
-                            rates,
-                            rates + tokens,
-                            floats(width * columns, 1)};
-        Recurrence whole = start;
+        DeltaRule start = {tokens,
+                           width,
+                           columns,
+                           floats(tokens * width, unit),
+                           floats(tokens * width, unit),
+                           floats(tokens * columns, 1),
+                           rates,
+                           rates + tokens,
+                           floats(width * columns, 1)};
+        DeltaRule whole = start;
         whole.values = copy_of(start.values, tokens * columns);
         whole.state = copy_of(start.state, width * columns);
-        level.recur(&whole);
+        level.delta_rule(&whole);
         recurrence_check(&start, &whole);
 
         for (size_t t = 0, count = 0; t < tokens; t += count) {
             count = 1 + random_below(tokens - t);
-            level.recur(&(Recurrence){count, width, columns, start.queries + t * width, start.keys + t * width,
-                                      start.values + t * columns, start.decays + t, start.strengths + t, start.state});
+            level.delta_rule(&(DeltaRule){count, width, columns, start.queries + t * width, start.keys + t * width,
+                                          start.values + t * columns, start.decays + t, start.betas + t, start.state});
         }
         assert_memory_equal(start.values, whole.values, (tokens * columns + 1) * sizeof(float));
         assert_memory_equal(start.state, whole.state, (width * columns + 1) * sizeof(float));

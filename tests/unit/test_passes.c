@@ -1,4 +1,5 @@
 /* However a row is shared, paused, saved or resumed, its hidden states have the bits of one plain pass. */
+#include "backend/packer.h"
 #include "engine/model.h"
 #include "tiny_models.h"
 
@@ -37,7 +38,8 @@ static Running *pass_start(Bench *bench, PlanRow *rows, size_t count)
     assert_succeeds(plan_build(&running->plan, rows, count, SHARE_CLOSED, &bench->arena, &error));
     running->hidden = arena_array(&bench->arena, float, count *READS * bench->model->package.backbone.hidden);
     assert_succeeds(running->pass =
-                        backend->pass_begin(backend, &running->plan, bench->precision, running->hidden, &error));
+                        backend->pass_begin(backend, &running->plan, (PassOptions){.precision = bench->precision},
+                                            running->hidden, &error));
     return running;
 }
 
@@ -46,7 +48,9 @@ static bool pass_advance(const Bench *bench, Running *running)
     if (running->done == 1)
         return false;
     double before = running->done;
-    running->done = bench->model->backend->pass_step(running->pass);
+    StepStatus status = bench->model->backend->pass_step(running->pass);
+    running->done = running->pass->done;
+    assert_int_equal(status, running->done == 1 ? STEP_DONE : STEP_MORE);
     assert_true(running->done > before && running->done <= 1);
     if (running->done == 1)
         bench->model->backend->pass_end(running->pass);
@@ -114,8 +118,8 @@ static Prefix *prefix_make(Bench *bench, size_t length)
 {
     const Backend *backend = bench->model->backend;
     Prefix *prefix = arena_array(&bench->arena, Prefix, 1);
-    *prefix =
-        (Prefix){length, arena_allocate(&bench->arena, backend->state_bytes(backend, bench->precision, length), 1)};
+    *prefix = (Prefix){
+        length, arena_allocate(&bench->arena, backend->packer->state_bytes(backend, bench->precision, length), 1)};
     return prefix;
 }
 
@@ -144,6 +148,89 @@ static void prefix_check(Bench *bench)
     }
 }
 
+static const float *hidden_at_depth(Bench *bench, Backend *backend, PlanRow *row, size_t depth, Readout readout)
+{
+    Plan plan;
+    float *hidden = arena_array(&bench->arena, float, READS * bench->model->package.backbone.hidden);
+    assert_succeeds(plan_build(&plan, row, 1, SHARE_CLOSED, &bench->arena, &error));
+    plan.depth = depth;
+    plan.readout = readout;
+    Pass *pass = NULL;
+    assert_succeeds(pass = backend->pass_begin(backend, &plan, (PassOptions){PRECISION_F32, false}, hidden, &error));
+    while (backend->pass_step(pass) == STEP_MORE) {
+    }
+    assert_true(pass->done == 1);
+    backend->pass_end(pass);
+    return hidden;
+}
+
+TEST(a_plan_that_stops_early_reads_what_a_model_of_that_depth_gives)
+{
+    Bench bench = {.model = model_opened(RECURRENT_MODEL, (decisor_options){.precision = "f32"})};
+    PlanRow row = row_make(&bench, 40, NULL, 0);
+    Backbone cut = bench.model->package.backbone;
+    for (; cut.layer_count > 0; cut.layer_count--) {
+        Backend *shallow = NULL;
+        assert_succeeds(shallow = cpu_driver.open(&(BackendOptions){.pool = bench.model->pool}, &cut, &error));
+        const float *wanted = hidden_at_depth(&bench, shallow, &row, 0, READOUT_FINAL_NORM);
+        shallow->close(shallow);
+        Backend *whole = bench.model->backend;
+        assert_memory_equal(hidden_at_depth(&bench, whole, &row, cut.layer_count, READOUT_FINAL_NORM), wanted,
+                            READS * cut.hidden * sizeof *wanted);
+
+        const float *residual = hidden_at_depth(&bench, whole, &row, cut.layer_count, READOUT_RESIDUAL);
+        float mean_square = dot_product(residual, residual, cut.hidden) / (float)cut.hidden;
+        for (size_t i = 0; i < cut.hidden; i++)
+            assert_true(fabsf(residual[i] / sqrtf(mean_square + cut.norm_epsilon) * cut.final_norm.weights[i] -
+                              wanted[i]) < 1e-5F);
+    }
+    arena_free(&bench.arena);
+    decisor_close(bench.model);
+}
+
+static StepStatus (*real_step)(Pass *pass);
+static size_t step_calls;
+
+static StepStatus step_after_two_waits(Pass *pass)
+{
+    return ++step_calls % 3 == 0 ? real_step(pass) : STEP_WAITING;
+}
+
+TEST(a_step_that_waits_is_tried_again)
+{
+    Arena arena = {0};
+    Model *model = model_opened(RECURRENT_MODEL, (decisor_options){.precision = "f32", .flags = DECISOR_NO_CACHE});
+    const char *request = diary_request(&arena, 2, "", "");
+    const char *wanted = response_to(model, request, &arena);
+    real_step = model->backend->pass_step;
+    model->backend->pass_step = step_after_two_waits;
+    assert_string_equal(response_to(model, request, &arena), wanted);
+    assert_int_equal(step_calls, 3 * model->package.backbone.layer_count);
+    decisor_close(model);
+    arena_free(&arena);
+}
+
+TEST(a_job_keeps_its_model_after_the_owner_has_closed_it)
+{
+    Arena arena = {0};
+    Request request = {0};
+    Job *job = NULL;
+    Model *model = model_opened(ATTENTION_MODEL, (decisor_options){.precision = "f32"});
+    const char *json = diary_request(&arena, 2, "", "");
+    const char *wanted = response_to(model, json, &arena);
+    assert_succeeds(request_parse(&request, text_of(json), &error) &&
+                    (job = job_create(model, &request, 1, 7, &error)));
+    decisor_close(model);
+    assert_succeeds(job_run(job, 0, NULL, NULL, &error));
+    Buffer text = {0};
+    ResponseStyle style = job_response_style(job);
+    response_write(&text, &request, &style);
+    assert_string_equal(text_kept(&arena, &text), wanted);
+    job_destroy(job);
+    request_free(&request);
+    arena_free(&arena);
+}
+
 TEST(interleaved_passes)
 {
     for_each_model_and_precision(*state, interleaving_check);
@@ -156,6 +243,9 @@ TEST(saved_prefixes)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {ISA_TESTS(interleaved_passes), ISA_TESTS(saved_prefixes)};
+    const struct CMUnitTest tests[] = {ISA_TESTS(interleaved_passes), ISA_TESTS(saved_prefixes),
+                                       cmocka_unit_test(a_plan_that_stops_early_reads_what_a_model_of_that_depth_gives),
+                                       cmocka_unit_test(a_step_that_waits_is_tried_again),
+                                       cmocka_unit_test(a_job_keeps_its_model_after_the_owner_has_closed_it)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

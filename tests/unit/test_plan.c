@@ -1,7 +1,7 @@
 /* Plays random plans back as a backend would, keeping one row and some slots, and compares with the rows that went in.
  */
 #include "check.h"
-#include "engine/plan.h"
+#include "engine/prefix_tree.h"
 
 enum { MAX_ROWS = 40, MAX_LENGTH = 14, MAX_SLOTS = 8, LEAD = 2 };
 
@@ -45,7 +45,7 @@ static void row_add(Case *c, bool has_open_tokens)
     size_t shared = origin < 4 ? LEAD : 0;
     trail->length = LEAD + 1 + random_below(MAX_LENGTH - LEAD);
     for (size_t i = shared; i < trail->length; i++) {
-        Role role = random_below(8) ? ROLE_PLAIN : ROLE_OPTION_END;
+        TokenRole role = random_below(8) ? ROLE_PLAIN : ROLE_OPTION_END;
         trail->tokens[i] = token_with_role(random_below(4) ? 0 : (uint32_t)random_below(3), role);
         if (has_open_tokens && i + 1 < trail->length && random_below(i % 2 ? 8 : 1))
             trail->tokens[i] |= TOKEN_OPEN;

@@ -1,26 +1,27 @@
 /* The FP32, int8 and grouped products. */
 #include "kernel_checks.h"
 
-enum { OUTLET_STRIDE = PANEL + 16 };
+enum { OUTPUT_STRIDE = PANEL + 16 };
 
 /* `slack` is how far each of the product's results may be off. */
-static void edge_check(Edge edge, const float *found, const float *before, const double *results, double slack)
+static void epilogue_check(Epilogue epilogue, const float *found, const float *before, const double *results,
+                           double slack)
 {
-    size_t count = edge == EDGE_SWIGLU ? PANEL / 2 : PANEL;
+    size_t count = epilogue == EPILOGUE_SWIGLU ? PANEL / 2 : PANEL;
     for (size_t j = 0; j < count; j++) {
-        double wanted = results[j] + (edge == EDGE_ADD ? before[j] : 0);
+        double wanted = results[j] + (epilogue == EPILOGUE_ADD ? before[j] : 0);
         double growth = 1;
-        if (edge == EDGE_SWIGLU) {
+        if (epilogue == EPILOGUE_SWIGLU) {
             wanted = results[j] * sigmoid(results[j]) * results[j + count];
             growth += fabs(results[j]) + fabs(results[j + count]);
         }
-        if (edge == EDGE_GELU) {
+        if (epilogue == EPILOGUE_GELU) {
             wanted *= (1 + tanh(sqrt(2 / M_PI) * (wanted + 0.044715 * wanted * wanted * wanted))) / 2;
             growth = 1.13; /* its steepest slope */
         }
         assert_near(found[j], wanted, slack * growth + 1e-6 * fabs(wanted));
     }
-    assert_memory_equal(found + count, before + count, (OUTLET_STRIDE - count) * sizeof *found);
+    assert_memory_equal(found + count, before + count, (OUTPUT_STRIDE - count) * sizeof *found);
 }
 
 static size_t product_width(size_t tokens)
@@ -34,34 +35,34 @@ TEST(multiplies_floats)
     level_choose(state);
     for (size_t tokens = 1; tokens <= 70; tokens++) {
         size_t width = product_width(tokens);
-        Edge edge = (Edge)(tokens % 4);
-        float *before = floats(tokens * OUTLET_STRIDE, 1);
-        FloatProduct job = {tokens,
-                            width,
-                            floats(tokens * (width + 16), 1),
-                            width + 16,
-                            floats(width * PANEL, 1 / sqrtf((float)width)),
-                            {edge, copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE},
-                            tokens % 3 ? NULL : floats(PANEL, 1)};
-        level.float_product(&job);
-        assert_true(job.outlet.data[tokens * OUTLET_STRIDE] == guard);
+        Epilogue epilogue = (Epilogue)(tokens % 4);
+        float *before = floats(tokens * OUTPUT_STRIDE, 1);
+        MatmulF32 job = {tokens,
+                         width,
+                         floats(tokens * (width + 16), 1),
+                         width + 16,
+                         floats(width * PANEL, 1 / sqrtf((float)width)),
+                         {epilogue, copy_of(before, tokens * OUTPUT_STRIDE), OUTPUT_STRIDE},
+                         tokens % 3 ? NULL : floats(PANEL, 1)};
+        level.matmul_f32(&job);
+        assert_true(job.output.data[tokens * OUTPUT_STRIDE] == guard);
         for (size_t t = 0; t < tokens; t++) {
             double results[PANEL] = {0};
             for (size_t j = 0; job.biases && j < PANEL; j++)
                 results[j] = job.biases[j];
             for (size_t i = 0; i < width * PANEL; i++)
                 results[i % PANEL] += (double)job.inputs[t * job.stride + i / PANEL] * job.weights[i];
-            float *row = before + t * OUTLET_STRIDE;
-            edge_check(edge, job.outlet.data + t * OUTLET_STRIDE, row, results, 2e-6);
-            level.float_product(&(FloatProduct){1,
-                                                width,
-                                                job.inputs + t * job.stride,
-                                                job.stride,
-                                                job.weights,
-                                                {edge, row, OUTLET_STRIDE},
-                                                job.biases});
+            float *row = before + t * OUTPUT_STRIDE;
+            epilogue_check(epilogue, job.output.data + t * OUTPUT_STRIDE, row, results, 2e-6);
+            level.matmul_f32(&(MatmulF32){1,
+                                          width,
+                                          job.inputs + t * job.stride,
+                                          job.stride,
+                                          job.weights,
+                                          {epilogue, row, OUTPUT_STRIDE},
+                                          job.biases});
         }
-        assert_memory_equal(before, job.outlet.data, tokens * OUTLET_STRIDE * sizeof(float));
+        assert_memory_equal(before, job.output.data, tokens * OUTPUT_STRIDE * sizeof(float));
         arena_free(&arena);
     }
 }
@@ -129,51 +130,51 @@ static void integer_product_check(size_t tokens, size_t width, Fill input_fill, 
         ones[t] = 1;
         starts[t] = (uint32_t)random_below(3) * PANEL;
     }
-    IntegerProduct exact = {tokens,
-                            width,
-                            tiles_of(rows, tokens, width, level.activation_flip),
-                            ones,
-                            starts,
-                            weights,
-                            weights,
-                            PANEL * width,
-                            ones,
-                            sums,
-                            floats(3 * (size_t)PANEL, 0),
-                            arena_array(&arena, int32_t, (size_t)BLOCK_TOKENS * PANEL),
-                            {EDGE_STORE, floats(tokens * PANEL, 1), PANEL}};
-    level.integer_product(&exact);
+    MatmulInt8 exact = {tokens,
+                        width,
+                        tiles_of(rows, tokens, width, level.activation_flip),
+                        ones,
+                        starts,
+                        weights,
+                        weights,
+                        PANEL * width,
+                        ones,
+                        sums,
+                        floats(3 * (size_t)PANEL, 0),
+                        arena_array(&arena, int32_t, (size_t)BLOCK_TOKENS * PANEL),
+                        {EPILOGUE_STORE, floats(tokens * PANEL, 1), PANEL}};
+    level.matmul_int8(&exact);
 
-    float *before = floats(tokens * OUTLET_STRIDE, 1);
-    IntegerProduct scaled = exact;
+    float *before = floats(tokens * OUTPUT_STRIDE, 1);
+    MatmulInt8 scaled = exact;
     scaled.input_scales = floats(tokens, 1 / (127 * (float)width));
     scaled.weight_scales = floats(PANEL, 1.0F / 64);
     scaled.biases = floats(3 * (size_t)PANEL, 1);
-    scaled.outlet = (Outlet){(Edge)(tokens % 4), copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE};
-    level.integer_product(&scaled);
-    assert_true(scaled.outlet.data[tokens * OUTLET_STRIDE] == guard);
+    scaled.output = (OutputTile){(Epilogue)(tokens % 4), copy_of(before, tokens * OUTPUT_STRIDE), OUTPUT_STRIDE};
+    level.matmul_int8(&scaled);
+    assert_true(scaled.output.data[tokens * OUTPUT_STRIDE] == guard);
     for (size_t t = 0; t < tokens; t++) {
         double results[PANEL];
         for (size_t j = 0; j < PANEL; j++) {
             int32_t sum = 0;
             for (size_t i = 0; i < width; i++)
                 sum += rows[t * width + i] * columns[j * width + i];
-            assert_near(exact.outlet.data[t * PANEL + j], (float)sum, 0);
+            assert_near(exact.output.data[t * PANEL + j], (float)sum, 0);
             results[j] = (double)sum * scaled.input_scales[t] * scaled.weight_scales[j] + scaled.biases[starts[t] + j];
         }
-        edge_check(scaled.outlet.edge, scaled.outlet.data + t * OUTLET_STRIDE, before + t * OUTLET_STRIDE, results,
-                   1e-6);
+        epilogue_check(scaled.output.epilogue, scaled.output.data + t * OUTPUT_STRIDE, before + t * OUTPUT_STRIDE,
+                       results, 1e-6);
     }
 
     size_t t = random_below(tokens);
-    IntegerProduct alone = scaled;
+    MatmulInt8 alone = scaled;
     alone.tokens = 1;
     alone.inputs = tiles_of(rows + t * width, 1, width, level.activation_flip);
     alone.input_scales += t;
     alone.bias_starts += t;
-    alone.outlet.data = before + t * OUTLET_STRIDE;
-    level.integer_product(&alone);
-    assert_memory_equal(alone.outlet.data, scaled.outlet.data + t * OUTLET_STRIDE, PANEL * sizeof(float));
+    alone.output.data = before + t * OUTPUT_STRIDE;
+    level.matmul_int8(&alone);
+    assert_memory_equal(alone.output.data, scaled.output.data + t * OUTPUT_STRIDE, PANEL * sizeof(float));
     arena_free(&arena);
 }
 
@@ -222,7 +223,7 @@ static uint8_t *levels_of(int *values, size_t width, size_t bits, Fill fill)
     return levels;
 }
 
-static double grouped_result(const GroupedProduct *job, size_t t, size_t j, const int8_t *row, const int *column)
+static double grouped_result(const MatmulGrouped *job, size_t t, size_t j, const int8_t *row, const int *column)
 {
     double result = job->biases[job->bias_starts[t] + j];
     for (size_t i = 0; i < job->float_width; i++)
@@ -244,45 +245,45 @@ static void grouped_product_check(size_t tokens, size_t group, size_t bits, Fill
     uint32_t starts[BLOCK_TOKENS] = {0};
     for (size_t t = 0; t < tokens; t++)
         starts[t] = (uint32_t)random_below(3) * PANEL;
-    float *before = floats(tokens * OUTLET_STRIDE, 1);
-    GroupedProduct job = {.tokens = tokens,
-                          .width = width,
-                          .group = group,
-                          .bits = bits,
-                          .inputs = tiles_of(rows, tokens, width, 0),
-                          .input_scales = floats((tokens + 8) * stride, 1 / (127 * (float)width)),
-                          .float_inputs = floats(tokens * stride, 1),
-                          .stride = stride,
-                          .float_width = groups + tokens % 5,
-                          .float_weights = floats(stride * PANEL, 1 / (float)stride),
-                          .levels = levels,
-                          .next = levels,
-                          .weight_scales = floats(groups * PANEL, 2 / (float)(1 << bits)),
-                          .biases = floats(3 * (size_t)PANEL, 1),
-                          .bias_starts = starts,
-                          .scratch = arena_array(&arena, uint8_t, PANEL * width),
-                          .outlet = {(Edge)(tokens % 4), copy_of(before, tokens * OUTLET_STRIDE), OUTLET_STRIDE}};
-    level.grouped_product(&job);
-    assert_true(job.outlet.data[tokens * OUTLET_STRIDE] == guard);
+    float *before = floats(tokens * OUTPUT_STRIDE, 1);
+    MatmulGrouped job = {.tokens = tokens,
+                         .width = width,
+                         .group = group,
+                         .bits = bits,
+                         .inputs = tiles_of(rows, tokens, width, 0),
+                         .input_scales = floats((tokens + 8) * stride, 1 / (127 * (float)width)),
+                         .float_inputs = floats(tokens * stride, 1),
+                         .stride = stride,
+                         .float_width = groups + tokens % 5,
+                         .float_weights = floats(stride * PANEL, 1 / (float)stride),
+                         .levels = levels,
+                         .next = levels,
+                         .weight_scales = floats(groups * PANEL, 2 / (float)(1 << bits)),
+                         .biases = floats(3 * (size_t)PANEL, 1),
+                         .bias_starts = starts,
+                         .scratch = arena_array(&arena, uint8_t, PANEL * width),
+                         .output = {(Epilogue)(tokens % 4), copy_of(before, tokens * OUTPUT_STRIDE), OUTPUT_STRIDE}};
+    level.matmul_grouped(&job);
+    assert_true(job.output.data[tokens * OUTPUT_STRIDE] == guard);
     for (size_t t = 0; t < tokens; t++) {
         double results[PANEL];
         for (size_t j = 0; j < PANEL; j++)
             results[j] = grouped_result(&job, t, j, rows + t * width, columns + j * width);
         /* The total is rounded once for each group and FP32 column. */
-        edge_check(job.outlet.edge, job.outlet.data + t * OUTLET_STRIDE, before + t * OUTLET_STRIDE, results,
-                   3e-7 * sqrt((double)(groups + stride)));
+        epilogue_check(job.output.epilogue, job.output.data + t * OUTPUT_STRIDE, before + t * OUTPUT_STRIDE, results,
+                       3e-7 * sqrt((double)(groups + stride)));
     }
 
     size_t t = random_below(tokens);
-    GroupedProduct alone = job;
+    MatmulGrouped alone = job;
     alone.tokens = 1;
     alone.inputs = tiles_of(rows + t * width, 1, width, 0);
     alone.input_scales += t * stride;
     alone.float_inputs += t * stride;
     alone.bias_starts += t;
-    alone.outlet.data = before + t * OUTLET_STRIDE;
-    level.grouped_product(&alone);
-    assert_memory_equal(alone.outlet.data, job.outlet.data + t * OUTLET_STRIDE, PANEL * sizeof(float));
+    alone.output.data = before + t * OUTPUT_STRIDE;
+    level.matmul_grouped(&alone);
+    assert_memory_equal(alone.output.data, job.output.data + t * OUTPUT_STRIDE, PANEL * sizeof(float));
     arena_free(&arena);
 }
 

@@ -1,6 +1,6 @@
 /* The arithmetic under `decisor quantize`, against its definitions. */
-#include "quantize/gram.h"
-#include "quantize/narrow.h"
+#include "quantizer/gram.h"
+#include "quantizer/narrow.h"
 
 #include "check.h"
 

@@ -2,7 +2,7 @@
 #ifndef DECISOR_TESTS_TINY_MODELS_H
 #define DECISOR_TESTS_TINY_MODELS_H
 
-#include "backend/backend.h"
+#include "backend/cpu/backend.h"
 #include "check.h"
 #include "media/media.h"
 

@@ -1,14 +1,14 @@
 /* What JavaScript calls. Settings come as JSON, and results go back through host_answer(). */
 #include <stdlib.h>
 
-#include "engine/scheduler.h"
+#include "engine/engine.h"
 #include "host.h"
 
 DECISOR_API decisor_model *bridge_open(const char *settings, bool only_resolves);
 DECISOR_API double bridge_submit(decisor_model *model, int call, const char *json, const uint32_t *images,
                                  size_t count);
 DECISOR_API void bridge_cancel(decisor_model *model, double ticket);
-DECISOR_API bool bridge_work(decisor_model *model);
+DECISOR_API int bridge_work(decisor_model *model);
 
 static void progress_forward(void *context, const char *stage, const char *item, uint64_t done, uint64_t total)
 {
@@ -97,7 +97,7 @@ void bridge_cancel(decisor_model *model, double ticket)
     decisor_cancel(model, (uint64_t)ticket);
 }
 
-bool bridge_work(decisor_model *model)
+int bridge_work(decisor_model *model)
 {
-    return scheduler_work(model->scheduler);
+    return (int)model_work(model);
 }

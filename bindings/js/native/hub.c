@@ -61,11 +61,6 @@ const char *hub_commit(const HubSnapshot *snapshot)
     return snapshot->name.revision;
 }
 
-const KnownModel *hub_pin(const HubSnapshot *snapshot)
-{
-    return hub_known_revision(snapshot->name.repository, snapshot->name.revision);
-}
-
 void hub_close(HubSnapshot *snapshot)
 {
     free(snapshot);

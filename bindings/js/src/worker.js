@@ -10,6 +10,8 @@ import { platform } from "./platform.js";
 const SLICE_MS = 30; // of work between looks at new orders
 const REPORT_MS = 50;
 const STATUS_OK = 0;
+const WORK_IDLE = 0;
+const WORK_BUSY = 1;
 
 /** @type {(text: string) => Uint8Array} */
 const stringOf = (text) => new TextEncoder().encode(`${text.replace(/\0/g, "\x01")}\0`);
@@ -148,8 +150,10 @@ class Runner {
     for (this.isWorking = true; this.isWorking;) {
       await letOrdersIn();
       const until = Date.now() + SLICE_MS;
-      do this.isWorking = Boolean(this.engine._bridge_work(this.model));
-      while (this.isWorking && Date.now() < until);
+      let status;
+      do status = this.engine._bridge_work(this.model);
+      while (status === WORK_BUSY && Date.now() < until);
+      this.isWorking = status !== WORK_IDLE;
     }
   }
 

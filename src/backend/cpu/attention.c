@@ -1,10 +1,12 @@
 /* Attention over a prefix tree. The pages hold one row at a time, by position: each piece writes its keys and values
  * over those of the branch before it, then attends to what its tokens may see. */
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/attention.h"
+
+#include "backend/cpu/matmul.h"
 
 typedef struct {
-    Pass *pass;
-    const Layer *layer;
+    CpuPass *pass;
+    const CpuLayer *layer;
     const Block *block;
     const Piece *piece;
     size_t first_kept, kept_count; /* the piece's part of the block's kept tokens */
@@ -13,30 +15,27 @@ typedef struct {
 
 static size_t head_bytes(const Cpu *cpu, const AttentionKernels *attention)
 {
-    return head_page_bytes(attention, cpu->head_width);
+    return head_page_bytes(attention, cpu->head_dim);
 }
 
 size_t attention_page_bytes(const Cpu *cpu, const AttentionKernels *attention)
 {
-    return cpu->backbone->key_heads * head_bytes(cpu, attention);
+    return cpu->backbone->kv_heads * head_bytes(cpu, attention);
 }
 
 /* Norms and turns one head of the token in `row` of the block. */
-static void head_prepare(const PieceJob *job, float *output, const float *input, const float *norm, size_t row)
+static void head_prepare(const PieceJob *job, float *output, const float *input, Norm norm, size_t row)
 {
     const Cpu *cpu = job->pass->cpu;
     const Backbone *backbone = cpu->backbone;
-    if (norm)
-        rms_norm(cpu, output, input, norm, backbone->head_width);
-    else
-        memcpy(output, input, backbone->head_width * sizeof *input);
-    const float *turns = job->pass->turns ? job->pass->turns : (const float *)(const void *)cpu->turns.data;
-    size_t index = job->pass->turns ? job->block->first + row : job->piece->position + row - job->piece->row;
-    cpu->kernels.rope(output, turns + index * backbone->rotated_width, backbone->rotated_width / 2);
+    norm_apply(cpu, output, input, norm, backbone->head_dim);
+    const float *cos_sin = job->pass->cos_sin ? job->pass->cos_sin : (const float *)(const void *)cpu->cos_sin.data;
+    size_t index = job->pass->cos_sin ? job->block->first + row : job->piece->position + row - job->piece->row;
+    cpu->kernels.rope(output, cos_sin + index * backbone->rope.dims, backbone->rope.dims / 2);
 }
 
 /* Whole pages of a saved prefix are read where they lie; the page in which the row goes on is copied. */
-static void pages_start(Pass *pass, const Run *root)
+static void pages_start(CpuPass *pass, const Run *root)
 {
     size_t page_bytes = attention_page_bytes(pass->cpu, pass->mode.attention);
     size_t whole = root->position / PAGE_KEYS;
@@ -64,12 +63,12 @@ static size_t pages_touched(const Piece *piece)
 static void store_task(void *context, size_t item, size_t thread)
 {
     const PieceJob *job = context;
-    const Pass *pass = job->pass;
+    const CpuPass *pass = job->pass;
     const Cpu *cpu = pass->cpu;
     const Piece *piece = job->piece;
-    const Workspace *workspace = &cpu->workspaces[thread];
-    const size_t *starts = job->layer->projections[SITE_MIXER_IN].starts;
-    size_t width = cpu->backbone->head_width;
+    const ThreadWorkspace *workspace = &cpu->workspaces[thread];
+    const size_t *starts = job->layer->projections[LINEAR_MIXER_IN].starts;
+    size_t width = cpu->backbone->head_dim;
     size_t head = item / pages_touched(piece);
     size_t page = piece->position / PAGE_KEYS + item % pages_touched(piece);
     size_t end = size_min(piece->position + piece->count, (page + 1) * PAGE_KEYS);
@@ -82,15 +81,15 @@ static void store_task(void *context, size_t item, size_t thread)
         head_prepare(job, workspace->key, row + starts[PART_KEY], job->layer->weights->attention.key_norm, index);
         memcpy(workspace->value, row + starts[PART_VALUE], width * sizeof *row);
         pass->mode.attention->store(pass->pages[page] + head * head_bytes(cpu, pass->mode.attention),
-                                    position % PAGE_KEYS, workspace->key, workspace->value, cpu->head_width);
+                                    position % PAGE_KEYS, workspace->key, workspace->value, cpu->head_dim);
     }
 }
 
 static const float *query_at(const PieceJob *job, size_t kept, size_t head)
 {
     const Cpu *cpu = job->pass->cpu;
-    size_t head_stride = cpu->backbone->head_width << cpu->backbone->gated_attention;
-    return row_at(cpu->projected, kept) + job->layer->projections[SITE_MIXER_IN].starts[PART_QUERY] +
+    size_t head_stride = cpu->backbone->head_dim << cpu->backbone->gated_attention;
+    return row_at(cpu->projected, kept) + job->layer->projections[LINEAR_MIXER_IN].starts[PART_QUERY] +
            head * head_stride;
 }
 
@@ -99,11 +98,11 @@ static const float *query_at(const PieceJob *job, size_t kept, size_t head)
 static void attend_task(void *context, size_t item, size_t thread)
 {
     const PieceJob *job = context;
-    const Pass *pass = job->pass;
+    const CpuPass *pass = job->pass;
     const Cpu *cpu = pass->cpu;
-    const Workspace *workspace = &cpu->workspaces[thread];
-    size_t width = cpu->backbone->head_width;
-    size_t group = cpu->backbone->query_heads / cpu->backbone->key_heads;
+    const ThreadWorkspace *workspace = &cpu->workspaces[thread];
+    size_t width = cpu->backbone->head_dim;
+    size_t group = cpu->backbone->query_heads / cpu->backbone->kv_heads;
     size_t stretches = divide_up(job->kept_count * group, job->queries_per_task);
     size_t key_head = item / stretches;
     size_t first = (stretches - 1 - item % stretches) * job->queries_per_task;
@@ -115,20 +114,20 @@ static void attend_task(void *context, size_t item, size_t thread)
         size_t kept = job->first_kept + (first + q) / group;
         size_t row = job->block->kept_rows[kept];
         size_t head = key_head * group + (first + q) % group;
-        float *query = workspace->queries + q * cpu->head_width;
+        float *query = workspace->queries + q * cpu->head_dim;
         floats_prefetch(query_at(job, size_min(kept + ROWS_AHEAD, BLOCK_TOKENS - 1), head), width);
         floats_prefetch(row_at(cpu->attended, kept) + head * width, width);
         head_prepare(job, query, query_at(job, kept, head), job->layer->weights->attention.query_norm, row);
         cpu->kernels.scale(query, query, to_exponent, NULL, width);
         visible[q] = job->block->visible[row];
     }
-    pass->mode.attention->attend(&(AttendJob){count, cpu->head_width, workspace->queries, visible, pass->pages,
+    pass->mode.attention->attend(&(AttendJob){count, cpu->head_dim, workspace->queries, visible, pass->pages,
                                               key_head * head_bytes(cpu, pass->mode.attention), workspace->outputs,
                                               workspace->attend});
     for (size_t q = 0; q < count; q++) {
         size_t kept = job->first_kept + (first + q) / group;
         size_t head = key_head * group + (first + q) % group;
-        float *output = workspace->outputs + q * cpu->head_width;
+        float *output = workspace->outputs + q * cpu->head_dim;
         if (cpu->backbone->gated_attention)
             cpu->kernels.gate(output, query_at(job, kept, head) + width, false, width);
         memcpy(row_at(cpu->attended, kept) + head * width, output, width * sizeof *output);
@@ -141,7 +140,7 @@ static void piece_store(PieceJob *job)
     const Piece *piece = job->piece;
     if (piece->starts_run && piece->run->is_root)
         pages_start(job->pass, piece->run);
-    pool_run(cpu->pool, cpu->backbone->key_heads * pages_touched(piece), store_task, job);
+    pool_run(cpu->pool, cpu->backbone->kv_heads * pages_touched(piece), store_task, job);
     if (piece->ends_run && piece->run->save)
         pool_run(cpu->pool, divide_up(piece->run->save->length, PAGE_KEYS), page_save_task, job);
 }
@@ -149,20 +148,20 @@ static void piece_store(PieceJob *job)
 static void piece_attend(PieceJob *job)
 {
     const Cpu *cpu = job->pass->cpu;
-    size_t key_heads = cpu->backbone->key_heads;
+    size_t kv_heads = cpu->backbone->kv_heads;
     /* Long stretches read the keys fewer times; short ones keep more threads busy. */
-    size_t queries = job->kept_count * (cpu->backbone->query_heads / key_heads);
+    size_t queries = job->kept_count * (cpu->backbone->query_heads / kv_heads);
     job->queries_per_task = MAX_QUERIES;
     while (job->queries_per_task > QUERY_TILE &&
-           key_heads * divide_up(queries, job->queries_per_task) < 2 * pool_threads(cpu->pool))
+           kv_heads * divide_up(queries, job->queries_per_task) < 2 * pool_threads(cpu->pool))
         job->queries_per_task /= 2;
-    pool_run(cpu->pool, key_heads * divide_up(queries, job->queries_per_task), attend_task, job);
+    pool_run(cpu->pool, kv_heads * divide_up(queries, job->queries_per_task), attend_task, job);
 }
 
-void attention_forward(Pass *pass, Layer *layer, const Block *block)
+void attention_forward(CpuPass *pass, CpuLayer *layer, const Block *block)
 {
     const Cpu *cpu = pass->cpu;
-    Projection *inward = &layer->projections[SITE_MIXER_IN];
+    Projection *inward = &layer->projections[LINEAR_MIXER_IN];
     if (block->sweep == SWEEP_WHOLE && block->kept.count == block->all.count) {
         project(pass, inward, block->all, block->all.residual, cpu->projected);
     } else {
@@ -183,5 +182,5 @@ void attention_forward(Pass *pass, Layer *layer, const Block *block)
             piece_store(&job);
         piece_attend(&job);
     }
-    project(pass, &layer->projections[SITE_MIXER_OUT], block->kept, cpu->attended, block->kept.residual);
+    project(pass, &layer->projections[LINEAR_MIXER_OUT], block->kept, cpu->attended, block->kept.residual);
 }

@@ -1,29 +1,27 @@
-/* Cuts a plan into the blocks that a layer takes at a time.
- *
- * An open token needs the keys of later ones, so in an attention layer a block ends with a closed token. Where a
+/* An open token needs the keys of later ones, so in an attention layer a block ends with a closed token. Where a
  * stretch of open tokens is longer than a block, one sweep over it stores its keys and values, and a second does the
  * rest. */
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/block.h"
 
 enum { LONG_ROW_TOKENS = 4096 };
 
-static bool layer_attends(const Pass *pass)
+static bool layer_attends(const CpuPass *pass)
 {
     return pass->cpu->layers[pass->at.layer].weights->mixer == MIXER_ATTENTION;
 }
 
 /* Blocks are of one size, since a short last one would read all of a layer's weights for little work. Attention over a
  * long row makes a step slow, and other passes wait for its end, so there they are smaller. */
-static size_t even_block(const Pass *pass, size_t tokens)
+static size_t even_block(const CpuPass *pass, size_t tokens)
 {
     size_t most = layer_attends(pass) && pass->plan->longest_row > LONG_ROW_TOKENS ? BLOCK_TOKENS / 2 : BLOCK_TOKENS;
     return round_up(divide_up(tokens, divide_up(tokens, most)), 2 * (size_t)TILE_TOKENS);
 }
 
-static size_t block_end(Pass *pass)
+static size_t block_end(CpuPass *pass)
 {
     const Plan *plan = pass->plan;
-    Cursor *at = &pass->at;
+    PassCursor *at = &pass->at;
     if (at->sweep == SWEEP_WHOLE) {
         size_t end = size_min(at->token + even_block(pass, plan->token_count - at->token), plan->token_count);
         if (!layer_attends(pass))
@@ -44,9 +42,9 @@ static size_t block_end(Pass *pass)
     return size_min(at->token + even_block(pass, at->stretch_end - at->token), at->stretch_end);
 }
 
-static void pieces_take(Pass *pass, Block *block, size_t end)
+static void pieces_take(CpuPass *pass, Block *block, size_t end)
 {
-    Cursor *at = &pass->at;
+    PassCursor *at = &pass->at;
     for (block->piece_count = 0; at->token < end;) {
         while (at->token >= pass->plan->runs[at->run].first + pass->plan->runs[at->run].count)
             at->run++;
@@ -67,15 +65,15 @@ static void pieces_take(Pass *pass, Block *block, size_t end)
     }
 }
 
-void block_take(Pass *pass, Block *block, bool is_pruned)
+void block_take(CpuPass *pass, Block *block, bool is_pruned)
 {
-    Cursor *at = &pass->at;
+    PassCursor *at = &pass->at;
     size_t end = block_end(pass);
-    Rows residual = {row_at(pass->residual, at->token), pass->residual.stride};
+    Matrix residual = {row_at(pass->residual, at->token), pass->residual.stride};
     block->sweep = at->sweep;
     block->first = at->token;
-    block->all = (Batch){pass->plan->tokens + at->token, end - at->token, residual};
-    block->kept = (Batch){block->kept_tokens, 0, residual};
+    block->all = (TokenSpan){pass->plan->tokens + at->token, end - at->token, residual};
+    block->kept = (TokenSpan){block->kept_tokens, 0, residual};
     for (size_t t = 0; at->sweep != SWEEP_KEYS && t < block->all.count; t++) {
         if (is_pruned && !token_is_read(block->all.tokens[t]))
             continue;
@@ -91,7 +89,7 @@ void block_take(Pass *pass, Block *block, bool is_pruned)
     }
 }
 
-void block_compact(const Block *block, Rows rows)
+void block_compact(const Block *block, Matrix rows)
 {
     for (size_t i = 0; i < block->kept.count; i++)
         if (block->kept_rows[i] != i)

@@ -2,9 +2,11 @@
  *
  * Each value head keeps its own copy of the convolution's last inputs, so heads share nothing, and one thread takes a
  * head through the whole block. A head's state is S, then the window: [3][queries, keys, values]. */
+#include "backend/cpu/delta.h"
+
 #include <math.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/matmul.h"
 
 enum { WINDOW = CONVOLUTION_TAPS - 1, SEGMENTS = 3 };
 
@@ -15,21 +17,21 @@ typedef struct {
     float *window; /* [WINDOW][width] */
     float *output; /* [DELTA_TOKENS][output_stride] */
     size_t output_stride;
-} Segment;
+} DeltaSegment;
 
 typedef struct {
-    const Pass *pass;
-    const Layer *layer;
+    const CpuPass *pass;
+    const CpuLayer *layer;
     const Block *block;
 } DeltaJob;
 
 typedef struct {
     const Cpu *cpu;
-    const Layer *layer;
+    const CpuLayer *layer;
     size_t index;
     float *state;
-    Segment segments[SEGMENTS];
-} Head;
+    DeltaSegment segments[SEGMENTS];
+} DeltaHead;
 
 static size_t matrix_floats(const DeltaShape *shape)
 {
@@ -41,31 +43,32 @@ size_t delta_head_floats(const DeltaShape *shape)
     return matrix_floats(shape) + round_up(WINDOW * (2 * shape->key_width + shape->value_width), 16);
 }
 
-static Head head_describe(const DeltaJob *job, size_t index, const Workspace *workspace)
+static DeltaHead head_describe(const DeltaJob *job, size_t index, const ThreadWorkspace *workspace)
 {
     const DeltaShape *shape = &job->pass->cpu->backbone->delta;
     size_t keys = shape->key_width;
     size_t key_channel = index / (shape->value_heads / shape->key_heads) * keys;
     float *state = job->pass->delta_states + index * delta_head_floats(shape);
     float *window = state + matrix_floats(shape);
-    return (Head){job->pass->cpu,
-                  job->layer,
-                  index,
-                  state,
-                  {{key_channel, keys, window, workspace->delta_queries, keys},
-                   {shape->key_heads * keys + key_channel, keys, window + WINDOW * keys, workspace->delta_keys, keys},
-                   {2 * shape->key_heads * keys + index * shape->value_width, shape->value_width,
-                    window + WINDOW * keys * 2, workspace->delta_values, round_up(shape->value_width, STATE_STEP)}}};
+    return (DeltaHead){
+        job->pass->cpu,
+        job->layer,
+        index,
+        state,
+        {{key_channel, keys, window, workspace->delta_queries, keys},
+         {shape->key_heads * keys + key_channel, keys, window + WINDOW * keys, workspace->delta_keys, keys},
+         {2 * shape->key_heads * keys + index * shape->value_width, shape->value_width, window + WINDOW * keys * 2,
+          workspace->delta_values, round_up(shape->value_width, STATE_STEP)}}};
 }
 
 /* Input `index` of the window followed by the projected rows from `row` on. */
-static const float *segment_input(const Head *head, const Segment *segment, size_t row, size_t index)
+static const float *segment_input(const DeltaHead *head, const DeltaSegment *segment, size_t row, size_t index)
 {
     return index < WINDOW ? segment->window + index * segment->width
                           : row_at(head->cpu->projected, row + index - WINDOW) + segment->channel;
 }
 
-static void segment_convolve(const Head *head, const Segment *segment, size_t row, size_t count)
+static void segment_convolve(const DeltaHead *head, const DeltaSegment *segment, size_t row, size_t count)
 {
     for (size_t t = 0; t < count; t++) {
         const float *inputs[CONVOLUTION_TAPS];
@@ -94,21 +97,21 @@ static float softplus(float x)
     return x > 20 ? x : log1pf(expf(x));
 }
 
-static void head_advance(const Head *head, size_t row, size_t count)
+static void head_advance(const DeltaHead *head, size_t row, size_t count)
 {
     const Cpu *cpu = head->cpu;
     const DeltaShape *shape = &cpu->backbone->delta;
     const DeltaWeights *weights = &head->layer->weights->delta;
     float *queries = head->segments[0].output;
     float *keys = head->segments[1].output;
-    const Segment *values = &head->segments[2];
+    const DeltaSegment *values = &head->segments[2];
     for (size_t i = 0; i < SEGMENTS; i++)
         segment_convolve(head, &head->segments[i], row, count);
 
     size_t column = head->index * shape->value_width;
-    size_t gate_column = head->layer->projections[SITE_MIXER_IN].starts[1] + column;
+    size_t gate_column = head->layer->projections[LINEAR_MIXER_IN].starts[1] + column;
     float decays[DELTA_TOKENS];
-    float strengths[DELTA_TOKENS];
+    float betas[DELTA_TOKENS];
     float decay_rate = expf(weights->decay_log[head->index]);
     for (size_t t = 0; t < count; t++) {
         floats_prefetch(row_at(cpu->projected, row + t) + gate_column, shape->value_width);
@@ -116,12 +119,12 @@ static void head_advance(const Head *head, size_t row, size_t count)
         const float *rates = row_at(cpu->rates, row + t) + head->index;
         float exponent = -decay_rate * softplus(rates[0] + weights->decay_bias[head->index]);
         decays[t] = exponent < -50 ? 0 : expf(exponent); /* a state scaled into subnormal numbers would be slow */
-        strengths[t] = 1 / (1 + expf(-rates[head->layer->rates.starts[1]]));
+        betas[t] = 1 / (1 + expf(-rates[head->layer->rates.starts[1]]));
         length_set(&cpu->kernels, queries + t * shape->key_width, shape->key_width, 1 / sqrtf((float)shape->key_width));
         length_set(&cpu->kernels, keys + t * shape->key_width, shape->key_width, 1);
     }
-    cpu->kernels.recur(&(Recurrence){count, shape->key_width, values->output_stride, queries, keys, values->output,
-                                     decays, strengths, head->state});
+    cpu->kernels.delta_rule(&(DeltaRule){count, shape->key_width, values->output_stride, queries, keys, values->output,
+                                         decays, betas, head->state});
 
     for (size_t t = 0; t < count; t++) {
         float *output = row_at(cpu->recalled, row + t) + column;
@@ -133,9 +136,9 @@ static void head_advance(const Head *head, size_t row, size_t count)
 static void head_task(void *context, size_t index, size_t thread)
 {
     const DeltaJob *job = context;
-    const Pass *pass = job->pass;
+    const CpuPass *pass = job->pass;
     const DeltaShape *shape = &pass->cpu->backbone->delta;
-    Head head = head_describe(job, index, &pass->cpu->workspaces[thread]);
+    DeltaHead head = head_describe(job, index, &pass->cpu->workspaces[thread]);
     size_t bytes = delta_head_floats(shape) * sizeof(float);
     size_t slot_floats = shape->value_heads * delta_head_floats(shape);
     for (const Piece *piece = job->block->pieces; piece < job->block->pieces + job->block->piece_count; piece++) {
@@ -157,13 +160,13 @@ static void head_task(void *context, size_t index, size_t thread)
     }
 }
 
-void delta_forward(Pass *pass, Layer *layer, const Block *block)
+void delta_forward(CpuPass *pass, CpuLayer *layer, const Block *block)
 {
     const Cpu *cpu = pass->cpu;
-    project(pass, &layer->projections[SITE_MIXER_IN], block->all, block->all.residual, cpu->projected);
+    project(pass, &layer->projections[LINEAR_MIXER_IN], block->all, block->all.residual, cpu->projected);
     project(pass, &layer->rates, block->all, block->all.residual, cpu->rates);
     pool_run(cpu->pool, cpu->backbone->delta.value_heads, head_task, &(DeltaJob){pass, layer, block});
     block_compact(block, block->all.residual);
     block_compact(block, cpu->recalled);
-    project(pass, &layer->projections[SITE_MIXER_OUT], block->kept, cpu->recalled, block->kept.residual);
+    project(pass, &layer->projections[LINEAR_MIXER_OUT], block->kept, cpu->recalled, block->kept.residual);
 }

@@ -3,13 +3,13 @@
  * Published integers cannot be rotated without rounding them again, so their inputs are tamed in other ways: they are
  * centred, get a scale for each group, and the few channels that are always large stay in FP32. Those channels, and the
  * groups' offsets, form one narrow FP32 product beside the integer one. */
-#include "backend/cpu/projection.h"
+#include "backend/cpu/grouped.h"
 
 void grouped_quantize(const ProjectJob *job, size_t token, const float *centre, const float *values, float *work)
 {
     const Cpu *cpu = job->cpu;
     const Projection *projection = job->projection;
-    const Packed *packed = &projection->packed;
+    const PackedWeights *packed = &projection->packed;
     float *float_inputs = row_at(cpu->float_inputs, token);
     for (size_t i = 0; i < projection->width; i++)
         work[i] = values[i] - centre[i];
@@ -17,12 +17,12 @@ void grouped_quantize(const ProjectJob *job, size_t token, const float *centre, 
         float_inputs[projection_groups(projection) + i] = work[packed->outliers->channels[i]];
         work[packed->outliers->channels[i]] = 0;
     }
-    cpu->kernels.quantize_groups(work, projection->width, projection->form.group,
+    cpu->kernels.quantize_groups(work, projection->width, projection->format.group,
                                  cpu->quantized + activation_offset(token, projection->width),
                                  row_at(cpu->group_scales, token), float_inputs);
 }
 
-static void column_widen(const GroupedProduct *product, const float *offsets, uint8_t flip, size_t channel,
+static void column_widen(const MatmulGrouped *product, const float *offsets, uint8_t flip, size_t channel,
                          float *restrict weights)
 {
     uint32_t quads[PANEL];
@@ -36,40 +36,40 @@ static void column_widen(const GroupedProduct *product, const float *offsets, ui
     }
 }
 
-void grouped_product_task(void *context, size_t item, size_t thread)
+void matmul_grouped_task(void *context, size_t item, size_t thread)
 {
     const ProjectJob *job = context;
     const Cpu *cpu = job->cpu;
     const Projection *projection = job->projection;
-    const Packed *packed = &projection->packed;
-    const Workspace *workspace = &cpu->workspaces[thread];
-    Share share = share_of(job, item);
-    size_t panel = share.panel;
-    size_t groups = divide_up(projection->width, projection->form.group);
+    const PackedWeights *packed = &projection->packed;
+    const ThreadWorkspace *workspace = &cpu->workspaces[thread];
+    MatmulItem tile = matmul_item(job, item);
+    size_t panel = tile.panel;
+    size_t groups = divide_up(projection->width, projection->format.group);
     GroupedPanel weights = grouped_panel(projection, panel);
     size_t outliers = packed->outliers->count;
-    GroupedProduct product = {.tokens = share.tokens,
-                              .width = projection->width,
-                              .group = projection->form.group,
-                              .bits = projection->form.bits,
-                              .inputs = cpu->quantized + share.first * projection->width,
-                              .input_scales = row_at(cpu->group_scales, share.first),
-                              .float_inputs = row_at(cpu->float_inputs, share.first),
-                              .stride = cpu->float_inputs.stride,
-                              .float_width = groups + outliers,
-                              .float_weights = outliers > 0 ? workspace->panel : weights.offsets,
-                              .levels = weights.levels,
-                              .weight_scales = weights.scales,
-                              .next = grouped_panel(projection, share.next_panel).scales,
-                              .next_bytes = projection_panel_bytes(projection),
-                              .biases = packed->biases + panel * PANEL * ROLE_COUNT,
-                              .bias_starts = cpu->bias_starts + share.first,
-                              .scratch = workspace->levels,
-                              .outlet = outlet_of(job, share)};
+    MatmulGrouped product = {.tokens = tile.tokens,
+                             .width = projection->width,
+                             .group = projection->format.group,
+                             .bits = projection->format.bits,
+                             .inputs = cpu->quantized + tile.first * projection->width,
+                             .input_scales = row_at(cpu->group_scales, tile.first),
+                             .float_inputs = row_at(cpu->float_inputs, tile.first),
+                             .stride = cpu->float_inputs.stride,
+                             .float_width = groups + outliers,
+                             .float_weights = outliers > 0 ? workspace->panel : weights.offsets,
+                             .levels = weights.levels,
+                             .weight_scales = weights.scales,
+                             .next = grouped_panel(projection, tile.next_panel).scales,
+                             .next_bytes = projection_panel_bytes(projection),
+                             .biases = packed->biases + panel * PANEL * ROLE_COUNT,
+                             .bias_starts = cpu->bias_starts + tile.first,
+                             .scratch = workspace->levels,
+                             .output = output_tile_of(job, tile)};
     if (outliers > 0)
         memcpy(workspace->panel, weights.offsets, groups * PANEL * sizeof(float));
     for (size_t i = 0; i < outliers; i++)
         column_widen(&product, weights.offsets, level_flip(&cpu->kernels, product.bits), packed->outliers->channels[i],
                      workspace->panel + (groups + i) * PANEL);
-    cpu->kernels.grouped_product(&product);
+    cpu->kernels.matmul_grouped(&product);
 }

@@ -11,9 +11,17 @@
  *
  * Only the two bracketed factors are rounded. c and B come from one FP32 pass over the samples. q4 rounds the weights
  * to 16 levels (pack_nibbles.c), and published integers are only centred (pack_groups.c). */
+#include "backend/cpu/pack.h"
+
 #include <math.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/lora_merge.h"
+#include "backend/cpu/pack_groups.h"
+#include "backend/cpu/pack_nibbles.h"
+#include "backend/cpu/pass.h"
+
+/* Raise it whenever packed weights or saved prefixes would come out differently: it is part of their key. */
+enum { PACKER_VERSION = 8 };
 
 enum { COLUMNS_PER_TASK = 256, PROGRESS_STEPS = 1000 };
 
@@ -31,34 +39,35 @@ typedef struct {
 /* The projections that are packed: the language model's, then the tower's and its merger's. */
 static size_t layers_projections(const Cpu *cpu)
 {
-    return cpu->backbone->layer_count * SITE_COUNT;
+    return cpu->backbone->layer_count * LINEAR_ROLES;
 }
 
 static size_t projection_count(const Cpu *cpu)
 {
-    return layers_projections(cpu) + (cpu->tower ? layers_projections(cpu->tower) + COUNT_OF(cpu->ends.merger) : 0);
+    return layers_projections(cpu) + (cpu->vision ? layers_projections(cpu->vision) + COUNT_OF(cpu->ends.merger) : 0);
 }
 
 static Projection *projection_at(const Cpu *cpu, size_t index)
 {
     if (index < layers_projections(cpu))
-        return &cpu->layers[index / SITE_COUNT].projections[index % SITE_COUNT];
+        return &cpu->layers[index / LINEAR_ROLES].projections[index % LINEAR_ROLES];
     index -= layers_projections(cpu);
-    size_t in_layers = layers_projections(cpu->tower);
-    return index < in_layers ? projection_at(cpu->tower, index) : &cpu->tower->ends.merger[index - in_layers];
+    size_t in_layers = layers_projections(cpu->vision);
+    return index < in_layers ? projection_at(cpu->vision, index) : &cpu->vision->ends.merger[index - in_layers];
 }
 
-Precision cpu_choose_packing(Backend *backend, Precision wanted)
+static Precision cpu_choose_packing(Backend *backend, Precision wanted)
 {
     const Cpu *cpu = (Cpu *)backend;
     for (size_t i = 0; i < layers_projections(cpu); i++)
-        backend->has_published_integers |= form_choose(projection_at(cpu, i), wanted).group > 0;
+        backend->has_published_integers |= format_choose(projection_at(cpu, i), wanted).group > 0;
     Precision chosen = PRECISION_Q8;
     for (size_t i = 0; i < projection_count(cpu); i++) {
         Projection *projection = projection_at(cpu, i);
         bool is_text = i < layers_projections(cpu);
-        projection->form = form_choose(projection, is_text && !backend->has_published_integers ? wanted : PRECISION_Q8);
-        chosen = is_text && projection->form.bits == 4 ? PRECISION_Q4 : chosen;
+        projection->format =
+            format_choose(projection, is_text && !backend->has_published_integers ? wanted : PRECISION_Q8);
+        chosen = is_text && projection->format.bits == 4 ? PRECISION_Q4 : chosen;
     }
     return chosen;
 }
@@ -69,12 +78,12 @@ static size_t packed_lay_out(const Cpu *cpu, char *base)
     for (size_t i = 0; i < projection_count(cpu); i++) {
         Projection *projection = projection_at(cpu, i);
         size_t outputs = projection->panels * PANEL;
-        Packed packed;
+        PackedWeights packed;
         packed.centres = layout_array(&layout, float, projection->width *ROLE_COUNT);
         packed.balance = layout_array(&layout, float, projection->width);
         packed.outliers = layout_add(&layout, 1 + projection_outlier_room(projection), sizeof(uint32_t));
-        packed.scales = layout_array(&layout, float, projection->form.group ? 0 : outputs);
-        packed.sums = layout_array(&layout, int32_t, projection->form.group ? 0 : outputs);
+        packed.scales = layout_array(&layout, float, projection->format.group ? 0 : outputs);
+        packed.sums = layout_array(&layout, int32_t, projection->format.group ? 0 : outputs);
         packed.biases = layout_array(&layout, float, outputs *ROLE_COUNT);
         packed.weights = layout_array(&layout, int8_t, projection->panels * projection_panel_bytes(projection));
         if (base)
@@ -83,12 +92,12 @@ static size_t packed_lay_out(const Cpu *cpu, char *base)
     return layout.size;
 }
 
-size_t cpu_packed_bytes(Backend *backend)
+static size_t cpu_packed_bytes(Backend *backend)
 {
     return packed_lay_out((Cpu *)backend, NULL);
 }
 
-void cpu_use_packed(Backend *backend, const char *packed)
+static void cpu_use_packed(Backend *backend, const char *packed)
 {
     packed_lay_out((Cpu *)backend, (char *)packed);
 }
@@ -104,7 +113,7 @@ static void column_squares_task(void *context, size_t item, size_t thread)
     float values[COLUMNS_PER_TASK] = {0};
     for (size_t part = 0; part < MAX_PARTS && projection->parts[part]; part++) {
         for (size_t row = 0; row < projection->parts[part]->shape[0]; row++) {
-            source_widen(projection, (Source){projection->parts[part], part, row}, first, count, values);
+            weight_row_read(projection, (WeightRow){projection->parts[part], part, row}, first, count, values);
             for (size_t i = 0; i < COLUMNS_PER_TASK; i++)
                 squares[i] += values[i] * values[i];
         }
@@ -152,7 +161,7 @@ static void balance_set(const PackJob *job)
     }
 }
 
-static float bytes_pack(const PackJob *job, size_t output, const Rotation *rotation, const Workspace *workspace,
+static float bytes_pack(const PackJob *job, size_t output, const Rotation *rotation, const ThreadWorkspace *workspace,
                         int32_t *sum)
 {
     size_t width = rotation->width;
@@ -168,21 +177,21 @@ static float bytes_pack(const PackJob *job, size_t output, const Rotation *rotat
     return scale;
 }
 
-static void output_pack(const PackJob *job, size_t output, const Workspace *workspace)
+static void output_pack(const PackJob *job, size_t output, const ThreadWorkspace *workspace)
 {
     const Projection *projection = job->projection;
-    Source source = projection_source(projection, output);
+    WeightRow source = projection_row(projection, output);
     if (!source.matrix)
         return;
-    if (projection->form.group) {
+    if (projection->format.group) {
         groups_pack(job->cpu, projection, output, workspace);
         return;
     }
     Rotation rotation = {projection->width, projection->block, job->zeros, job->weight_balance, 0};
     int32_t *sum = &projection->packed.sums[output];
     float scale = 0;
-    source_widen(projection, source, 0, projection->width, workspace->row);
-    if (projection->form.bits == 4) {
+    weight_row_read(projection, source, 0, projection->width, workspace->row);
+    if (projection->format.bits == 4) {
         job->cpu->kernels.rotate(&rotation, workspace->row, workspace->work);
         scale = nibbles_pack(projection, output, workspace, sum);
     } else {
@@ -195,13 +204,13 @@ static void panel_pack_task(void *context, size_t panel, size_t thread)
 {
     const PackJob *job = context;
     const Projection *projection = job->projection;
-    const Workspace *workspace = &job->cpu->workspaces[thread];
-    Outlet biases = {EDGE_STORE, projection->packed.biases + panel * PANEL * ROLE_COUNT, PANEL};
+    const ThreadWorkspace *workspace = &job->cpu->workspaces[thread];
+    OutputTile biases = {EPILOGUE_STORE, projection->packed.biases + panel * PANEL * ROLE_COUNT, PANEL};
     float room[PANEL];
     projection_widen_panel(projection, panel, workspace->panel);
-    job->cpu->kernels.float_product(&(FloatProduct){ROLE_COUNT, projection->width, projection->packed.centres,
-                                                    projection->width, workspace->panel, biases,
-                                                    projection_biases(projection, panel, room)});
+    job->cpu->kernels.matmul_f32(&(MatmulF32){ROLE_COUNT, projection->width, projection->packed.centres,
+                                              projection->width, workspace->panel, biases,
+                                              projection_biases(projection, panel, room)});
     for (size_t output = panel * PANEL; output < (panel + 1) * PANEL; output++)
         output_pack(job, output, workspace);
 }
@@ -209,12 +218,10 @@ static void panel_pack_task(void *context, size_t panel, size_t thread)
 static bool projection_pack(PackJob *job, Error *error)
 {
     Projection *projection = job->projection;
-    if (!projection_load(job->cpu, projection)) {
-        *error = *job->cpu->failure;
+    if (!projection_load(job->cpu, projection, error))
         return false;
-    }
     centres_set(projection);
-    if (!projection->form.group) {
+    if (!projection->format.group) {
         pool_run(job->cpu->pool, divide_up(projection->inputs, COLUMNS_PER_TASK), column_squares_task, job);
         balance_set(job);
     } else {
@@ -228,20 +235,21 @@ static bool projection_pack(PackJob *job, Error *error)
 /* Runs a plan with FP32 projections, and with q8's attention, whose form saved prefixes then have. */
 static bool plan_run_exactly(Cpu *cpu, const Plan *plan, bool gathers, Progress progress, Error *error)
 {
-    Mode mode = {.attention = &cpu->kernels.fast_attention, .gathers = gathers, .is_frugal = true};
+    PassMode mode = {.attention = &cpu->kernels.fast_attention, .gathers = gathers, .releases_weights = true};
     Pass *pass = pass_begin_in_mode(cpu, plan, mode, NULL, error);
     if (!pass)
         return false;
-    double done = 0;
-    while (done < 1 && (done = cpu_pass_step(pass)) != PASS_FAILED)
-        progress_report(progress, "pack", "statistics", (uint64_t)(done * PROGRESS_STEPS), PROGRESS_STEPS);
+    StepStatus status = STEP_MORE;
+    while (status == STEP_MORE && (status = cpu_pass_step(pass)) != STEP_FAILED)
+        progress_report(progress, "pack", "statistics", (uint64_t)(pass->done * PROGRESS_STEPS), PROGRESS_STEPS);
+    if (status == STEP_FAILED)
+        *error = pass->error;
     cpu_pass_end(pass);
-    if (done == PASS_FAILED)
-        *error = *cpu->failure;
-    return done == 1;
+    return status == STEP_DONE;
 }
 
-bool cpu_pack(Backend *backend, const Plan *samples, const Plan *lead, char *packed, Progress progress, Error *error)
+static bool cpu_pack(Backend *backend, const Plan *samples, const Plan *pinned_prefix, char *packed, Progress progress,
+                     Error *error)
 {
     Cpu *cpu = (Cpu *)backend;
     Arena arena = {0};
@@ -251,14 +259,14 @@ bool cpu_pack(Backend *backend, const Plan *samples, const Plan *lead, char *pac
         projection->statistics = (Statistics){.sums = arena_array(&arena, double, projection->width *ROLE_COUNT),
                                               .squares = arena_array(&arena, double, projection->width)};
     }
-    size_t widest = size_max(cpu->widest, cpu->tower ? cpu->tower->widest : 0);
+    size_t widest = size_max(cpu->widest, cpu->vision ? cpu->vision->widest : 0);
     PackJob job = {cpu, NULL, arena_array(&arena, float, widest), arena_array(&arena, float, widest)};
     bool ok = (!arena.failed || fail_memory(error)) &&
-              (!lead || plan_run_exactly(cpu, lead, false, (Progress){0}, error)) &&
+              (!pinned_prefix || plan_run_exactly(cpu, pinned_prefix, false, (Progress){0}, error)) &&
               plan_run_exactly(cpu, samples, true, progress, error);
     packed_lay_out(cpu, packed);
     for (size_t i = 0; i < count; i++) {
-        job.cpu = i < layers_projections(cpu) ? cpu : cpu->tower;
+        job.cpu = i < layers_projections(cpu) ? cpu : cpu->vision;
         job.projection = projection_at(cpu, i);
         ok = ok && projection_pack(&job, error);
         if (ok)
@@ -268,3 +276,11 @@ bool cpu_pack(Backend *backend, const Plan *samples, const Plan *lead, char *pac
     arena_free(&arena);
     return ok;
 }
+
+const Packer cpu_packer = {.choose = cpu_choose_packing,
+                           .version = PACKER_VERSION,
+                           .state_bytes = cpu_state_bytes,
+                           .packed_bytes = cpu_packed_bytes,
+                           .pack = cpu_pack,
+                           .use_packed = cpu_use_packed,
+                           .pass_begin_hooked = cpu_pass_begin_hooked};

@@ -1,17 +1,18 @@
 /* Packs weights in groups: published integers as they are, and floats that share a projection with them as 8 bits. */
+#include "backend/cpu/pack_groups.h"
+
 #include <math.h>
 
-#include "backend/cpu/cpu.h"
-#include "package/coding.h"
+#include "format/quantization.h"
 
 enum { LARGEST_GROUP = 128 };
 
 /* A channel is an outlier when its variance is this many times the typical one. */
 static const double outlier_ratio = 9;
 
-Form form_choose(const Projection *projection, Precision precision)
+WeightFormat format_choose(const Projection *projection, Precision precision)
 {
-    Form form = {.group = LARGEST_GROUP};
+    WeightFormat format = {.group = LARGEST_GROUP};
     bool has_floats = false;
     for (size_t part = 0; part < MAX_PARTS && projection->parts[part]; part++) {
         const Tensor *matrix = projection->parts[part];
@@ -19,13 +20,13 @@ Form form_choose(const Projection *projection, Precision precision)
             has_floats = true;
             continue;
         }
-        form.bits = size_max(form.bits, matrix->coding->bits);
-        while (matrix->coding->group < projection->inputs && matrix->coding->group % form.group != 0)
-            form.group /= 2;
+        format.bits = size_max(format.bits, matrix->quantization->bits);
+        while (matrix->quantization->group < projection->inputs && matrix->quantization->group % format.group != 0)
+            format.group /= 2;
     }
-    if (form.bits > 0)
-        return (Form){has_floats ? 8 : form.bits, form.group};
-    return (Form){precision == PRECISION_Q4 ? 4 : 8, 0};
+    if (format.bits > 0)
+        return (WeightFormat){has_floats ? 8 : format.bits, format.group};
+    return (WeightFormat){precision == PRECISION_Q4 ? 4 : 8, 0};
 }
 
 void outliers_choose(Projection *projection)
@@ -52,10 +53,10 @@ void outliers_choose(Projection *projection)
 
 typedef struct {
     float scale, offset;
-} Grid;
+} GroupScale;
 
 /* A weight that is not finite leaves a grid of NaN. */
-static Grid group_round(const float *values, size_t count, uint8_t *levels)
+static GroupScale group_round(const float *values, size_t count, uint8_t *levels)
 {
     float low = values[0];
     float high = values[0];
@@ -65,7 +66,7 @@ static Grid group_round(const float *values, size_t count, uint8_t *levels)
         high = values[i] > high ? values[i] : high;
         poison += values[i] * 0;
     }
-    Grid grid = {fmaxf((high - low) / UINT8_MAX, 1e-30F) + poison, low + poison};
+    GroupScale grid = {fmaxf((high - low) / UINT8_MAX, 1e-30F) + poison, low + poison};
     for (size_t i = 0; i < count; i++) {
         float level = (values[i] - grid.offset) / grid.scale + 0.5F;
         levels[i] = level < UINT8_MAX ? (uint8_t)level : UINT8_MAX;
@@ -75,7 +76,7 @@ static Grid group_round(const float *values, size_t count, uint8_t *levels)
 
 static void levels_store(const Projection *projection, size_t output, const uint8_t *levels, uint8_t flip)
 {
-    size_t bits = projection->form.bits;
+    size_t bits = projection->format.bits;
     uint8_t *panel = grouped_panel(projection, output / PANEL).levels;
     for (size_t i = 0; i < projection->width; i += 32 / bits) {
         uint32_t quads[2] = {0};
@@ -85,28 +86,29 @@ static void levels_store(const Projection *projection, size_t output, const uint
     }
 }
 
-void groups_pack(const Cpu *cpu, const Projection *projection, size_t output, const Workspace *workspace)
+void groups_pack(const Cpu *cpu, const Projection *projection, size_t output, const ThreadWorkspace *workspace)
 {
-    Form form = projection->form;
-    Source source = projection_source(projection, output);
+    WeightFormat format = projection->format;
+    WeightRow source = projection_row(projection, output);
     bool is_published = tensor_has_integers(source.matrix) && !source.matrix->adapter;
     uint8_t *levels = workspace->levels;
     if (is_published) {
         memset(levels, 0, projection->width);
-        coding_levels(source.matrix, source.row, 0, projection->inputs, levels);
+        quantization_levels(source.matrix, source.row, 0, projection->inputs, levels);
     } else {
-        source_widen(projection, source, 0, projection->width, workspace->row);
+        weight_row_read(projection, source, 0, projection->width, workspace->row);
     }
 
-    uint8_t flip = level_flip(&cpu->kernels, form.bits);
+    uint8_t flip = level_flip(&cpu->kernels, format.bits);
     GroupedPanel panel = grouped_panel(projection, output / PANEL);
     size_t index = output % PANEL;
-    for (size_t start = 0; start < projection->width; start += form.group, index += PANEL) {
-        Grid grid = {0};
+    for (size_t start = 0; start < projection->width; start += format.group, index += PANEL) {
+        GroupScale grid = {0};
         if (!is_published)
-            grid = group_round(workspace->row + start, size_min(form.group, projection->width - start), levels + start);
+            grid =
+                group_round(workspace->row + start, size_min(format.group, projection->width - start), levels + start);
         else if (start < projection->inputs)
-            coding_line(source.matrix, source.row, start, &grid.scale, &grid.offset);
+            quantization_line(source.matrix, source.row, start, &grid.scale, &grid.offset);
         panel.scales[index] = grid.scale;
         panel.offsets[index] = grid.offset + (float)flip * grid.scale;
     }

@@ -1,6 +1,6 @@
 /* Packs q4. Rotated weights are close to normal, so one scale for an output is enough, with levels that are spaced for
  * that distribution. A panel is spread into bytes before each use, and then takes q8's kernel. */
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/pack_nibbles.h"
 
 enum { SIZES = NIBBLE_LEVELS / 2, LANES = 8 };
 
@@ -32,7 +32,7 @@ static void nearest_find(const float *restrict values, size_t width, float scale
     }
 }
 
-float nibbles_pack(const Projection *projection, size_t output, const Workspace *workspace, int32_t *sum)
+float nibbles_pack(const Projection *projection, size_t output, const ThreadWorkspace *workspace, int32_t *sum)
 {
     size_t width = projection->width;
     const float *values = workspace->work;

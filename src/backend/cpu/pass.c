@@ -1,7 +1,13 @@
 /* The forward pass: one step is one block of tokens through one layer. */
+#include "backend/cpu/pass.h"
+
 #include <stdlib.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/attention.h"
+#include "backend/cpu/delta.h"
+#include "backend/cpu/matmul.h"
+#include "backend/cpu/rope.h"
+#include "backend/cpu/vision.h"
 
 static const AttentionKernels *attention_for(const Cpu *cpu, Precision precision)
 {
@@ -26,18 +32,18 @@ size_t cpu_state_bytes(const Backend *backend, Precision precision, size_t lengt
     return prefix_bytes_below(cpu, attention_for(cpu, precision), length, cpu->backbone->layer_count);
 }
 
-char *prefix_of_layer(const Pass *pass, const Prefix *prefix)
+char *prefix_of_layer(const CpuPass *pass, const Prefix *prefix)
 {
     return (char *)prefix->state + prefix_bytes_below(pass->cpu, pass->mode.attention, prefix->length, pass->at.layer);
 }
 
-static Rows residual_add(Layout *layout, const Backbone *backbone, const Plan *plan)
+static Matrix residual_add(Layout *layout, const Backbone *backbone, const Plan *plan)
 {
     size_t stride = row_stride(backbone->hidden);
-    return (Rows){layout_array(layout, float, plan->token_count *stride), stride};
+    return (Matrix){layout_array(layout, float, plan->token_count *stride), stride};
 }
 
-static size_t pass_lay_out(Pass *pass, bool has_places)
+static size_t pass_lay_out(CpuPass *pass, bool has_places)
 {
     const Backbone *backbone = pass->cpu->backbone;
     const Plan *plan = pass->whole_plan;
@@ -47,21 +53,23 @@ static size_t pass_lay_out(Pass *pass, bool has_places)
     pass->pages = layout_array(&layout, char *, pages);
     pass->whole_residual = residual_add(&layout, backbone, plan);
     pass->residual = plan->early ? residual_add(&layout, backbone, plan->early) : pass->whole_residual;
-    pass->turns = has_places ? layout_array(&layout, float, plan->token_count * backbone->rotated_width) : NULL;
+    pass->cos_sin = has_places ? layout_array(&layout, float, plan->token_count * backbone->rope.dims) : NULL;
     pass->delta_states = layout_add(&layout, (1 + slots) * backbone->delta.value_heads,
                                     delta_head_floats(&backbone->delta) * sizeof(float));
     pass->own_pages = layout_add(&layout, pages, attention_page_bytes(pass->cpu, pass->mode.attention));
     return layout.size;
 }
 
-Pass *pass_create(Cpu *cpu, const Plan *plan, Mode mode, bool has_places, Error *error)
+CpuPass *pass_create(Cpu *cpu, const Plan *plan, PassMode mode, bool has_places, Error *error)
 {
-    Pass *pass = malloc(sizeof *pass);
+    CpuPass *pass = malloc(sizeof *pass);
     if (!pass) {
         (void)fail_memory(error);
         return NULL;
     }
-    *pass = (Pass){.cpu = cpu, .mode = mode, .whole_plan = plan, .plan = plan->early ? plan->early : plan};
+    *pass = (CpuPass){.cpu = cpu, .mode = mode, .whole_plan = plan, .plan = plan->early ? plan->early : plan};
+    pass->error = &pass->base.error;
+    pass->depth = depth_within(plan->depth, cpu->backbone->layer_count);
     if (!region_allocate(&pass->memory, pass_lay_out(pass, has_places), "answer this request", error)) {
         free(pass);
         return NULL;
@@ -70,7 +78,7 @@ Pass *pass_create(Cpu *cpu, const Plan *plan, Mode mode, bool has_places, Error 
     return pass;
 }
 
-static bool text_embed(Pass *pass, Error *error)
+static bool text_embed(CpuPass *pass, Error *error)
 {
     const Backbone *backbone = pass->cpu->backbone;
     const Plan *plan = pass->plan;
@@ -82,7 +90,7 @@ static bool text_embed(Pass *pass, Error *error)
     return true;
 }
 
-static void media_embed(Pass *pass)
+static void media_embed(CpuPass *pass)
 {
     const Plan *plan = pass->plan;
     for (size_t t = 0; plan->places && t < plan->token_count; t++)
@@ -90,64 +98,66 @@ static void media_embed(Pass *pass)
             memcpy(row_at(pass->residual, t), plan->places[t].embedding, pass->cpu->backbone->hidden * sizeof(float));
 }
 
-Pass *pass_begin_in_mode(Cpu *cpu, const Plan *plan, Mode mode, float *hidden, Error *error)
+Pass *pass_begin_in_mode(Cpu *cpu, const Plan *plan, PassMode mode, float *hidden, Error *error)
 {
-    Pass *pass = pass_create(cpu, plan, mode, plan->places != NULL, error);
+    CpuPass *pass = pass_create(cpu, plan, mode, plan->places != NULL, error);
     if (!pass || !text_embed(pass, error) || (!plan->places && !rope_extend(cpu, plan->longest_row, error)) ||
-        (plan->picture_count > 0 && !(pass->tower = tower_pass_begin(cpu->tower, plan, mode, error)))) {
-        cpu_pass_end(pass);
+        (plan->picture_count > 0 && !(pass->vision = vision_pass_begin(pass, error)))) {
+        cpu_pass_end((Pass *)pass);
         return NULL;
     }
     pass->hidden = hidden;
     for (size_t t = 0; plan->places && t < plan->token_count; t++)
-        rope_fill(cpu, pass->turns + t * cpu->backbone->rotated_width, plan->places[t].axes);
-    if (!pass->tower)
+        rope_fill(cpu, pass->cos_sin + t * cpu->backbone->rope.dims, plan->places[t].axes);
+    if (!pass->vision)
         media_embed(pass);
-    return pass;
+    return &pass->base;
 }
 
-Pass *cpu_pass_begin(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error)
+Pass *cpu_pass_begin(Backend *backend, const Plan *plan, PassOptions options, float *hidden, Error *error)
 {
     Cpu *cpu = (Cpu *)backend;
-    Mode mode = {.attention = attention_for(cpu, precision),
-                 .is_integer = precision != PRECISION_F32,
-                 .is_frugal = backend->is_frugal};
+    PassMode mode = {.attention = attention_for(cpu, options.precision),
+                     .is_integer = options.precision != PRECISION_F32,
+                     .releases_weights = options.releases_weights};
     return pass_begin_in_mode(cpu, plan, mode, hidden, error);
 }
 
-Pass *cpu_pass_begin_tapped(Backend *backend, const Plan *plan, const Tap *tap, Error *error)
+Pass *cpu_pass_begin_hooked(Backend *backend, const Plan *plan, const ActivationHook *hook, Error *error)
 {
     Cpu *cpu = (Cpu *)backend;
-    Mode mode = {.attention = &cpu->kernels.exact_attention, .is_frugal = true, .tap = tap};
+    PassMode mode = {.attention = &cpu->kernels.exact_attention, .releases_weights = true, .hook = hook};
     return pass_begin_in_mode(cpu, plan, mode, NULL, error);
 }
 
-void cpu_pass_end(Pass *pass)
+void cpu_pass_end(Pass *base)
 {
+    CpuPass *pass = (CpuPass *)base;
     if (!pass)
         return;
-    tower_pass_end(pass->tower);
+    vision_pass_end(pass->vision);
     region_free(&pass->memory);
     free(pass);
 }
 
-static void mlp_forward(const Pass *pass, Layer *layer, Batch batch)
+static void mlp_forward(const CpuPass *pass, CpuLayer *layer, TokenSpan span)
 {
-    project(pass, &layer->projections[SITE_MLP_IN], batch, batch.residual, pass->cpu->gated);
-    project(pass, &layer->projections[SITE_MLP_OUT], batch, pass->cpu->gated, batch.residual);
+    project(pass, &layer->projections[LINEAR_MLP_IN], span, span.residual, pass->cpu->gated);
+    project(pass, &layer->projections[LINEAR_MLP_OUT], span, pass->cpu->gated, span.residual);
 }
 
-static void hidden_write(Pass *pass, Batch batch)
+static void hidden_write(CpuPass *pass, TokenSpan span)
 {
     const Backbone *backbone = pass->cpu->backbone;
-    for (size_t t = 0; t < batch.count; t++)
-        if (token_is_read(batch.tokens[t]))
-            rms_norm(pass->cpu, pass->hidden + pass->at.read++ * backbone->hidden, row_at(batch.residual, t),
-                     backbone->final_norm, backbone->hidden);
+    Norm norm = pass->whole_plan->readout == READOUT_FINAL_NORM ? backbone->final_norm : (Norm){NORM_NONE};
+    for (size_t t = 0; t < span.count; t++)
+        if (token_is_read(span.tokens[t]))
+            norm_apply(pass->cpu, pass->hidden + pass->at.read++ * backbone->hidden, row_at(span.residual, t), norm,
+                       backbone->hidden);
 }
 
 /* From here on rows differ from their first token, so each gets its own copy of what they shared. */
-static void rows_unshare(Pass *pass)
+static void rows_unshare(CpuPass *pass)
 {
     const Plan *plan = pass->whole_plan;
     for (size_t t = 0; t < plan->token_count; t++)
@@ -157,13 +167,13 @@ static void rows_unshare(Pass *pass)
     pass->residual = pass->whole_residual;
 }
 
-bool layers_step(Pass *pass)
+bool layers_step(CpuPass *pass)
 {
     const Cpu *cpu = pass->cpu;
-    if (pass->plan != pass->whole_plan && pass->at.layer == cpu->interface.causal_layers)
+    if (pass->plan != pass->whole_plan && pass->at.layer == size_min(cpu->interface.causal_layers, pass->depth - 1))
         rows_unshare(pass);
-    Layer *layer = &cpu->layers[pass->at.layer];
-    bool is_read = pass->hidden && pass->at.layer + 1 == cpu->backbone->layer_count;
+    CpuLayer *layer = &cpu->layers[pass->at.layer];
+    bool is_read = pass->hidden && pass->at.layer + 1 == pass->depth;
     Block block;
     block_take(pass, &block, is_read);
 
@@ -176,32 +186,31 @@ bool layers_step(Pass *pass)
         hidden_write(pass, block.kept);
 
     if (pass->at.token == pass->plan->token_count)
-        pass->at = (Cursor){.layer = pass->at.layer + 1};
-    return pass->at.layer == cpu->backbone->layer_count;
+        pass->at = (PassCursor){.layer = pass->at.layer + 1};
+    return pass->at.layer == pass->depth;
 }
 
-static double step_take(Pass *pass)
+static double step_take(CpuPass *pass)
 {
-    double tower_share = pass->whole_plan->picture_count > 0 ? 0.25 : 0;
-    if (pass->tower) {
-        double done = tower_pass_step(pass->tower);
+    double vision_share = pass->whole_plan->picture_count > 0 ? 0.25 : 0;
+    if (pass->vision) {
+        double done = vision_pass_step(pass->vision);
         if (done == 1) {
-            tower_pass_end(pass->tower);
-            pass->tower = NULL;
+            vision_pass_end(pass->vision);
+            pass->vision = NULL;
             media_embed(pass);
         }
-        return done * tower_share;
+        return done * vision_share;
     }
     if (layers_step(pass))
         return 1;
     size_t tokens = pass->at.sweep == SWEEP_KEYS ? pass->at.stretch_first : pass->at.token;
     double layers = (double)pass->at.layer + (double)tokens / (double)pass->plan->token_count;
-    return tower_share + (1 - tower_share) * layers / (double)pass->cpu->backbone->layer_count;
+    return vision_share + (1 - vision_share) * layers / (double)pass->depth;
 }
 
-double cpu_pass_step(Pass *pass)
+StepStatus cpu_pass_step(Pass *base)
 {
-    pass->cpu->failure->status = DECISOR_OK;
-    double done = step_take(pass);
-    return pass->cpu->failure->status == DECISOR_OK ? done : PASS_FAILED;
+    base->done = step_take((CpuPass *)base);
+    return base->error.status != DECISOR_OK ? STEP_FAILED : base->done < 1 ? STEP_MORE : STEP_DONE;
 }

@@ -1,41 +1,100 @@
-/* What the ways of running a projection share. */
+/* A linear layer's weights as the kernels want them: in panels of outputs, as floats or packed. */
 #ifndef DECISOR_BACKEND_CPU_PROJECTION_H
 #define DECISOR_BACKEND_CPU_PROJECTION_H
 
-#include "backend/cpu/cpu.h"
+#include "arch/backbone.h"
+#include "backend/cpu/matrix.h"
+#include "backend/plan.h"
+
+enum { MAX_PARTS = 3 };
+
+/* How a projection is packed. */
+typedef struct {
+    size_t bits;
+    size_t group; /* of inputs that share a scale and an offset; 0 where the weights are rotated instead */
+} WeightFormat;
+
+/* The input channels that stay in FP32. */
+typedef struct {
+    uint32_t count;
+    uint32_t channels[];
+} Outliers;
 
 typedef struct {
-    const Cpu *cpu;
-    const Projection *projection;
-    Batch batch;
-    Rows input, output;
-    size_t first_panel, end_panel;
-    size_t slice_tokens;
-} ProjectJob;
+    int8_t *weights; /* [panels][projection_panel_bytes()] */
+    float *scales;   /* without groups: [panels][PANEL] */
+    float *biases;   /* [panels][ROLE_COUNT][PANEL]: the exact product with each role's centre */
+    float *centres;  /* [ROLE_COUNT][width] */
+    float *balance;  /* [width] */
+    int32_t *sums;   /* without groups: [panels][PANEL] */
+    Outliers *outliers;
+} PackedWeights;
 
-/* One item of a product: a panel of outputs for a slice of the tokens. */
+/* Sums over a projection's inputs, by role. */
 typedef struct {
-    size_t panel, next_panel;
-    size_t first, tokens;
-} Share;
+    double *sums;    /* [ROLE_COUNT][width] */
+    double *squares; /* [width] */
+    size_t counts[ROLE_COUNT];
+} Statistics;
 
-static inline Share share_of(const ProjectJob *job, size_t item)
+/* Matrices that share an input, multiplied as one. Each part starts a new panel, except with EPILOGUE_SWIGLU, where
+ * every panel holds 16 rows of each. */
+typedef struct {
+    Norm norm; /* that comes first, unless it is NORM_NONE */
+    const Tensor *parts[MAX_PARTS];
+    size_t starts[MAX_PARTS]; /* each part's first output */
+    Epilogue epilogue;
+    size_t inputs;
+    size_t width; /* `inputs`, padded */
+    size_t panels;
+    size_t block; /* of the Hadamard transform */
+    WeightFormat format;
+    PackedWeights packed;
+    Statistics statistics;    /* while packing */
+    Matrix merged[MAX_PARTS]; /* of parts with an adapter, after projection_load() */
+} Projection;
+
+static inline size_t projection_groups(const Projection *projection)
 {
-    size_t panels = job->end_panel - job->first_panel;
-    size_t first = item / panels * job->slice_tokens;
-    return (Share){job->first_panel + item % panels, job->first_panel + (item + 1) % panels, first,
-                   size_min(job->slice_tokens, job->batch.count - first)};
+    return projection->format.group ? divide_up(projection->width, projection->format.group) : 0;
 }
 
-static inline Outlet outlet_of(const ProjectJob *job, Share share)
+static inline size_t projection_panel_bytes(const Projection *projection)
 {
-    Edge edge = job->projection->edge;
-    size_t column = share.panel * (edge == EDGE_SWIGLU ? PANEL / 2 : PANEL);
-    return (Outlet){edge, row_at(job->output, share.first) + column, job->output.stride};
+    return PANEL *
+           (projection->width * projection->format.bits / 8 + 2 * projection_groups(projection) * sizeof(float));
 }
 
-/* grouped.c */
-void grouped_quantize(const ProjectJob *job, size_t token, const float *centre, const float *values, float *work);
-void grouped_product_task(void *context, size_t item, size_t thread);
+/* A panel with groups is one stretch of memory, so that it is prefetched as one. */
+typedef struct {
+    float *scales, *offsets; /* [groups][PANEL] */
+    uint8_t *levels;
+} GroupedPanel;
+
+static inline GroupedPanel grouped_panel(const Projection *projection, size_t panel)
+{
+    float *scales = (void *)(projection->packed.weights + panel * projection_panel_bytes(projection));
+    size_t count = projection_groups(projection) * PANEL;
+    return (GroupedPanel){scales, scales + count, (uint8_t *)(scales + 2 * count)};
+}
+
+/* An FP32 channel costs as much as four integer ones, so this many add a sixteenth. */
+static inline size_t projection_outlier_room(const Projection *projection)
+{
+    return projection->format.group ? projection->width / 64 : 0;
+}
+
+/* The row of weights behind an output. */
+typedef struct {
+    const Tensor *matrix; /* NULL for padding */
+    size_t part, row;
+} WeightRow;
+
+void projection_init(Projection *projection, Norm norm, Epilogue epilogue, const Tensor *const parts[MAX_PARTS]);
+WeightRow projection_row(const Projection *projection, size_t output);
+void weight_row_read(const Projection *projection, WeightRow source, size_t column, size_t count, float *values);
+void projection_widen_panel(const Projection *projection, size_t panel, float *weights);
+const float *projection_biases(const Projection *projection, size_t panel, float biases[PANEL]);
+void projection_release(const Projection *projection);
 
 #endif

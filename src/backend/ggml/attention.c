@@ -26,20 +26,21 @@ static Node *rope_apply(const GraphBuilder *builder, Node *heads)
 {
     const Backbone *backbone = builder->backbone;
     Node *positions = builder->inputs->positions;
-    int width = (int)backbone->rotated_width;
+    Node *factors = builder->shape->stack->rope_factors;
+    int width = (int)backbone->rope.dims;
     if (builder->shape->position_axes == 1)
-        return ggml_rope_ext(builder->context, heads, positions, NULL, width, GGML_ROPE_TYPE_NEOX, 0,
-                             backbone->rope_theta, 1, 0, 1, 32, 1);
-    bool is_tower = backbone->architecture == ARCHITECTURE_TOWER;
+        return ggml_rope_ext(builder->context, heads, positions, factors, width, GGML_ROPE_TYPE_NEOX, 0,
+                             backbone->rope.theta, 1, 0, 1, 32, 1);
+    bool is_grid = backbone->rope.kind == ROPE_GRID;
     int sections[ROPE_AXES] = {0};
     int rest = width / 2;
     for (size_t axis = 0; axis + 1 < ROPE_AXES; axis++) {
-        sections[axis] = is_tower ? width / 4 : (int)backbone->rope_sections[axis];
+        sections[axis] = is_grid ? width / 4 : (int)backbone->rope.sections[axis];
         rest -= sections[axis];
     }
-    sections[ROPE_AXES - 1] = is_tower ? width / 4 : rest > 0 ? rest : 0;
-    return ggml_rope_multi(builder->context, heads, positions, NULL, is_tower ? width / 2 : width, sections,
-                           is_tower ? GGML_ROPE_TYPE_VISION : GGML_ROPE_TYPE_IMROPE, 0, backbone->rope_theta, 1, 0, 1,
+    sections[ROPE_AXES - 1] = is_grid ? width / 4 : rest > 0 ? rest : 0;
+    return ggml_rope_multi(builder->context, heads, positions, factors, is_grid ? width / 2 : width, sections,
+                           is_grid ? GGML_ROPE_TYPE_VISION : GGML_ROPE_TYPE_IMROPE, 0, backbone->rope.theta, 1, 0, 1,
                            32, 1);
 }
 
@@ -62,15 +63,15 @@ AttentionQueries attention_add_projections(const GraphBuilder *builder, size_t i
 {
     const Backbone *backbone = builder->backbone;
     const DeviceLayer *layer = &builder->shape->stack->layers[index];
-    size_t width = backbone->head_width;
-    size_t key_width = backbone->key_heads * width;
+    size_t width = backbone->head_dim;
+    size_t key_width = backbone->kv_heads * width;
     size_t stride = backbone->gated_attention ? 2 * width : width;
     Projected projected = node_linear(builder, &layer->mixer_in, normed);
 
     Node *queries = node_heads(builder, projected.parts[0], 0, backbone->query_heads, width, stride);
     queries =
         node_add(builder, rope_apply(builder, node_norm(builder, queries, layer->query_norm, backbone->norm_epsilon)));
-    Node *keys = node_heads(builder, projected.parts[1], 0, backbone->key_heads, width, width);
+    Node *keys = node_heads(builder, projected.parts[1], 0, backbone->kv_heads, width, width);
     keys = rope_apply(builder, node_norm(builder, keys, layer->key_norm, backbone->norm_epsilon));
     keys = ggml_view_2d(builder->context, keys, extent(key_width), keys->ne[2], keys->nb[2], 0);
     Node *table = builder->tensors->keys_values;
@@ -101,7 +102,7 @@ static Node *heads_first(const GraphBuilder *builder, Node *heads, size_t first,
 static Node *heads_attend(const GraphBuilder *builder, Node *queries, Node *keys, Node *values, Node *mask)
 {
     struct ggml_context *context = builder->context;
-    float scale = 1 / sqrtf((float)builder->backbone->head_width);
+    float scale = 1 / sqrtf((float)builder->backbone->head_dim);
     if (!builder->device->weights.is_exact) {
         Node *fused = ggml_flash_attn_ext(context, queries, keys, values, mask, scale, 0, 0);
         ggml_prec_set_acc(fused, GGML_PREC_F32);
@@ -117,11 +118,11 @@ Node *attention_add_block(const GraphBuilder *builder, AttentionQueries queries,
 {
     struct ggml_context *context = builder->context;
     QueryBlock block = builder->shape->blocks[index];
-    size_t width = builder->backbone->head_width;
-    size_t key_heads = builder->backbone->key_heads;
-    Node *keys = node_heads(builder, builder->tensors->keys_values, 0, key_heads, width, width);
+    size_t width = builder->backbone->head_dim;
+    size_t kv_heads = builder->backbone->kv_heads;
+    Node *keys = node_heads(builder, builder->tensors->keys_values, 0, kv_heads, width, width);
     Node *values =
-        node_heads(builder, builder->tensors->keys_values, key_stride(builder->backbone), key_heads, width, width);
+        node_heads(builder, builder->tensors->keys_values, key_stride(builder->backbone), kv_heads, width, width);
     Node *heads =
         heads_attend(builder, heads_first(builder, queries.queries, block.first, block.count),
                      heads_first(builder, keys, block.first_key, block.key_count),

@@ -5,8 +5,8 @@
 #include "backend/ggml/nodes.h"
 
 typedef struct {
-    Node *queries; /* [tokens][heads][head_width] */
-    Node *gates;   /* [tokens][heads][head_width], or NULL */
+    Node *queries; /* [tokens][heads][head_dim] */
+    Node *gates;   /* [tokens][heads][head_dim], or NULL */
 } AttentionQueries;
 
 /* Once a pass. */
@@ -15,7 +15,7 @@ void attention_add_masks(const GraphBuilder *builder);
 /* Stores every token's key and value, loads those of saved prefixes, and saves new ones. */
 AttentionQueries attention_add_projections(const GraphBuilder *builder, size_t layer, Node *normed);
 
-/* Gives a block's [count][heads * head_width]. */
+/* Gives a block's [count][heads * head_dim]. */
 Node *attention_add_block(const GraphBuilder *builder, AttentionQueries queries, size_t block);
 
 #endif

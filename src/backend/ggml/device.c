@@ -11,22 +11,6 @@ typedef struct {
     size_t budget_bytes;
 } DeviceCall;
 
-static bool workspaces_clear(void *context, Error *error)
-{
-    (void)error;
-    workspaces_drop(context);
-    return true;
-}
-
-static void device_shorten(Backend *backend, size_t layers, size_t tower_layers)
-{
-    Device *device = (Device *)backend;
-    Error ignored;
-    device->weights.text.layer_count = layers;
-    device->weights.tower.layer_count = tower_layers;
-    queue_run(&device->queue, workspaces_clear, device, &ignored);
-}
-
 /* Graphs point into the pool, so they go with it. */
 static bool pool_replace(void *context, Error *error)
 {
@@ -108,7 +92,6 @@ Backend *device_open(ggml_backend_dev_t handle, const DeviceFacts *facts, const 
                                   .prefix_bytes = device_prefix_bytes,
                                   .prefix_allocate = device_prefix_allocate,
                                   .prefix_free = device_prefix_free,
-                                  .shorten = device_shorten,
                                   .close = device_close};
     device->queue = (Queue){*facts, handle, .threads = pool_threads(pool)};
     device->pool = pool;

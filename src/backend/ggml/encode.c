@@ -9,7 +9,7 @@
 #include "backend/ggml/encode.h"
 
 #include "base/system.h"
-#include "package/coding.h"
+#include "format/quantization.h"
 
 enum { SPAN = 32, FLOAT_SPAN = 16, FLOAT_SPANS = 4 };
 
@@ -24,12 +24,12 @@ typedef struct {
 
 static bool levels_are_centred(const Tensor *matrix)
 {
-    float middle = (float)(1 << (matrix->coding->bits - 1));
+    float middle = (float)(1 << (matrix->quantization->bits - 1));
     for (size_t row = 0; row < matrix->shape[0]; row++) {
-        for (size_t column = 0; column < matrix->shape[1]; column += matrix->coding->group) {
+        for (size_t column = 0; column < matrix->shape[1]; column += matrix->quantization->group) {
             float scale = 0;
             float offset = 0;
-            coding_line(matrix, row, column, &scale, &offset);
+            quantization_line(matrix, row, column, &scale, &offset);
             if (offset != -middle * scale)
                 return false;
         }
@@ -39,29 +39,30 @@ static bool levels_are_centred(const Tensor *matrix)
 
 static bool is_nvfp4(const Tensor *matrix)
 {
-    const Coding *coding = matrix->coding;
-    bool fits = coding->kind == LEVELS_E2M1 && coding->group == FLOAT_SPAN && coding->scales->type == ELEMENT_E4M3 &&
+    const Quantization *quantization = matrix->quantization;
+    bool fits = quantization->kind == LEVELS_E2M1 && quantization->group == FLOAT_SPAN &&
+                quantization->scales->type == ELEMENT_E4M3 &&
                 matrix->shape[1] % ((size_t)FLOAT_SPAN * FLOAT_SPANS) == 0;
-    for (size_t i = 0; fits && i < coding->scales->elements; i++)
-        fits = (uint8_t)coding->scales->data[i] < 0x7F; /* ggml's scales have no sign */
+    for (size_t i = 0; fits && i < quantization->scales->elements; i++)
+        fits = (uint8_t)quantization->scales->data[i] < 0x7F; /* ggml's scales have no sign */
     return fits;
 }
 
 enum ggml_type matrix_own_type(const Tensor *matrix)
 {
-    const Coding *coding = matrix->coding;
+    const Quantization *quantization = matrix->quantization;
     if (matrix->adapter) /* the sum needs more digits than BF16 has */
         return GGML_TYPE_F16;
-    if (!coding)
+    if (!quantization)
         return matrix->type == ELEMENT_BF16 ? GGML_TYPE_BF16 : GGML_TYPE_F16;
     if (is_nvfp4(matrix))
         return GGML_TYPE_NVFP4;
     if (!tensor_has_integers(matrix) || matrix->shape[1] % SPAN != 0 ||
-        (coding->group % SPAN != 0 && coding->group < matrix->shape[1]))
+        (quantization->group % SPAN != 0 && quantization->group < matrix->shape[1]))
         return GGML_TYPE_F16;
     if (levels_are_centred(matrix))
-        return coding->bits == 4 ? GGML_TYPE_Q4_0 : GGML_TYPE_Q8_0;
-    return coding->bits == 4 ? GGML_TYPE_Q4_1 : GGML_TYPE_F16;
+        return quantization->bits == 4 ? GGML_TYPE_Q4_0 : GGML_TYPE_Q8_0;
+    return quantization->bits == 4 ? GGML_TYPE_Q4_1 : GGML_TYPE_F16;
 }
 
 static uint8_t *half_write(uint8_t *output, float value)
@@ -74,7 +75,7 @@ static uint8_t *half_write(uint8_t *output, float value)
 static uint8_t *nibbles_write(uint8_t *output, const Tensor *matrix, size_t row, size_t column, size_t span)
 {
     uint8_t levels[SPAN];
-    coding_levels(matrix, row, column, span, levels);
+    quantization_levels(matrix, row, column, span, levels);
     for (size_t i = 0; i < span / 2; i++)
         output[i] = (uint8_t)(levels[i] | levels[span / 2 + i] << 4);
     return output + span / 2;
@@ -85,7 +86,7 @@ static void integers_encode(const Encoding *encoding, size_t row, uint8_t *outpu
     for (size_t column = 0; column < encoding->inputs; column += SPAN) {
         float scale = 0;
         float offset = 0;
-        coding_line(encoding->matrix, row, column, &scale, &offset);
+        quantization_line(encoding->matrix, row, column, &scale, &offset);
         output = half_write(output, scale);
         if (encoding->type == GGML_TYPE_Q4_1)
             output = half_write(output, offset);
@@ -93,7 +94,7 @@ static void integers_encode(const Encoding *encoding, size_t row, uint8_t *outpu
             output = nibbles_write(output, encoding->matrix, row, column, SPAN);
             continue;
         }
-        coding_levels(encoding->matrix, row, column, SPAN, output);
+        quantization_levels(encoding->matrix, row, column, SPAN, output);
         for (size_t i = 0; i < SPAN; i++)
             *output++ ^= 0x80;
     }
@@ -101,7 +102,7 @@ static void integers_encode(const Encoding *encoding, size_t row, uint8_t *outpu
 
 static void nvfp4_encode(const Encoding *encoding, size_t row, uint8_t *output)
 {
-    const char *scales = encoding->matrix->coding->scales->data + row * encoding->inputs / FLOAT_SPAN;
+    const char *scales = encoding->matrix->quantization->scales->data + row * encoding->inputs / FLOAT_SPAN;
     for (size_t span = 0; span < encoding->inputs / FLOAT_SPAN; span++) {
         if (span % FLOAT_SPANS == 0) {
             memcpy(output, scales + span, FLOAT_SPANS);

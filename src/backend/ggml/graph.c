@@ -30,7 +30,8 @@ static Node *layer_finish(const GraphBuilder *builder, const DeviceLayer *layer,
     x = ggml_add(context, linear_apply(builder, &layer->mixer_out, mixed), x);
     Projected in =
         node_linear(builder, &layer->mlp_in, node_norm(builder, x, layer->mlp_norm, builder->backbone->norm_epsilon));
-    Node *inner = in.parts[1] ? ggml_swiglu_split(context, in.parts[0], in.parts[1]) : gelu(builder, in.parts[0]);
+    Node *inner = layer->activation == ACTIVATION_SWIGLU ? ggml_swiglu_split(context, in.parts[0], in.parts[1])
+                                                         : gelu(builder, in.parts[0]);
     return ggml_add(context, linear_apply(builder, &layer->mlp_out, inner), x);
 }
 
@@ -61,12 +62,12 @@ static Node *layer_add(const GraphBuilder *builder, size_t index, Node *x, Node 
 }
 
 /* The merger's GELU is the exact one, unlike the layers'. */
-static Node *patches_merge(const GraphBuilder *builder, const DeviceStack *tower, Node *normed)
+static Node *patches_merge(const GraphBuilder *builder, const DeviceStack *vision, Node *normed)
 {
     Node *joined =
         ggml_reshape_2d(builder->context, normed, normed->ne[0] * MERGED_PATCHES, normed->ne[1] / MERGED_PATCHES);
-    Node *widened = ggml_gelu_erf(builder->context, linear_apply(builder, &tower->merger_in, joined));
-    return linear_apply(builder, &tower->merger_out, widened);
+    Node *widened = ggml_gelu_erf(builder->context, linear_apply(builder, &vision->merger_in, joined));
+    return linear_apply(builder, &vision->merger_out, widened);
 }
 
 void graph_build(const GraphBuilder *builder, size_t first_layer, size_t end_layer)
@@ -83,6 +84,7 @@ void graph_build(const GraphBuilder *builder, size_t first_layer, size_t end_lay
         x = layer_add(builder, i, x, i + 1 == depth ? inputs->reads : NULL);
     if (end_layer < depth)
         return;
-    x = node_norm(builder, x, stack->final_norm, builder->backbone->norm_epsilon);
+    if (builder->shape->readout == READOUT_FINAL_NORM)
+        x = node_norm(builder, x, stack->final_norm, builder->backbone->norm_epsilon);
     node_store(builder, inputs->pixels ? patches_merge(builder, stack, x) : x, builder->tensors->output);
 }

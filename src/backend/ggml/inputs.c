@@ -8,7 +8,7 @@ enum { PLAIN_INPUTS = 20 };
 typedef struct {
     const PassInputs *inputs;
     char *bytes;
-} Staging;
+} InputStaging;
 
 static Node *indices_declare(const PassInputs *inputs, size_t count)
 {
@@ -42,7 +42,7 @@ static void waves_declare(PassInputs *inputs, const PassShape *shape)
 }
 
 /* ggml fuses RoPE with the store after it only if the rows are given in 64 bits. */
-bool inputs_allocate(PassInputs *inputs, const PassShape *shape, bool is_tower, const Queue *queue, Arena *arena,
+bool inputs_allocate(PassInputs *inputs, const PassShape *shape, bool is_vision, const Queue *queue, Arena *arena,
                      Error *error)
 {
     if (!(inputs->waves = arena_array(arena, WaveInputs, shape->wave_count)))
@@ -52,7 +52,7 @@ bool inputs_allocate(PassInputs *inputs, const PassShape *shape, bool is_tower, 
     inputs->residual = tensor_group_add(&inputs->tensors, GGML_TYPE_F32, shape->tokens, shape->stack->backbone->hidden);
     inputs->positions = indices_declare(inputs, shape->position_axes * shape->tokens);
     inputs->key_rows = tensor_group_add(&inputs->tensors, GGML_TYPE_I64, 1, shape->tokens);
-    if (is_tower)
+    if (is_vision)
         inputs->pixels = tensor_group_add(&inputs->tensors, GGML_TYPE_F32, shape->tokens, PATCH_VALUES);
     else
         text_declare(inputs, shape);
@@ -62,25 +62,25 @@ bool inputs_allocate(PassInputs *inputs, const PassShape *shape, bool is_tower, 
     return inputs->span != NULL;
 }
 
-static void *staged(Staging staging, const Node *node)
+static void *staged(InputStaging staging, const Node *node)
 {
     return staging.bytes + ((uintptr_t)node->data - (uintptr_t)staging.inputs->span->data);
 }
 
-static void indices_fill(Staging staging, const Node *node, int32_t index)
+static void indices_fill(InputStaging staging, const Node *node, int32_t index)
 {
     for (int64_t i = 0; node && i < node->ne[0]; i++)
         ((int32_t *)staged(staging, node))[i] = index;
 }
 
-static void key_rows_write(Staging staging, size_t cached)
+static void key_rows_write(InputStaging staging, size_t cached)
 {
     int64_t *rows = staged(staging, staging.inputs->key_rows);
     for (int64_t t = 0; t < staging.inputs->key_rows->ne[0]; t++)
         rows[t] = extent(cached) + t;
 }
 
-static bool embeddings_write(Staging staging, const Backbone *backbone, const Plan *plan, Error *error)
+static bool embeddings_write(InputStaging staging, const Backbone *backbone, const Plan *plan, Error *error)
 {
     size_t width = backbone->hidden;
     float *rows = staged(staging, staging.inputs->residual);
@@ -94,7 +94,7 @@ static bool embeddings_write(Staging staging, const Backbone *backbone, const Pl
 }
 
 /* ggml's fourth axis takes the pairs that no section has, and those follow time. */
-static void positions_write(Staging staging, const PassLayout *layout)
+static void positions_write(InputStaging staging, const PassLayout *layout)
 {
     const Plan *plan = layout->plan;
     int32_t *positions = staged(staging, staging.inputs->positions);
@@ -106,7 +106,7 @@ static void positions_write(Staging staging, const PassLayout *layout)
             positions[axis * layout->shape.tokens + t] = (int32_t)plan->places[t].axes[axis % 3];
 }
 
-static void reads_write(Staging staging, const Plan *plan)
+static void reads_write(InputStaging staging, const Plan *plan)
 {
     int32_t *reads = staged(staging, staging.inputs->reads);
     for (size_t t = 0; t < plan->token_count; t++)
@@ -115,7 +115,7 @@ static void reads_write(Staging staging, const Plan *plan)
 }
 
 /* All are doubled, to be whole numbers. */
-static void visibility_write(Staging staging, const PassLayout *layout)
+static void visibility_write(InputStaging staging, const PassLayout *layout)
 {
     float *times = staged(staging, staging.inputs->times);
     float *centres = staged(staging, staging.inputs->centres);
@@ -128,7 +128,7 @@ static void visibility_write(Staging staging, const PassLayout *layout)
     }
 }
 
-static void loads_write(Staging staging, const PassLayout *layout)
+static void loads_write(InputStaging staging, const PassLayout *layout)
 {
     for (size_t i = 1; i <= layout->load_count; i++) {
         const LoadedPrefix *load = &layout->loads[i];
@@ -140,7 +140,7 @@ static void loads_write(Staging staging, const PassLayout *layout)
 }
 
 /* Gives the prefix that ends with run `last` its rows: those of the prefix that it starts from, and its tokens'. */
-static void save_assign(Staging staging, const PassLayout *layout, size_t last, PrefixPool *prefixes)
+static void save_assign(InputStaging staging, const PassLayout *layout, size_t last, PrefixPool *prefixes)
 {
     int32_t *token_rows = staged(staging, staging.inputs->saved_rows);
     DevicePrefix *saved = layout->plan->runs[last].save->state;
@@ -176,7 +176,7 @@ static int32_t start_slot(const PassLayout *layout, const Branch *branch)
     return (int32_t)(layout->shape.waves[parent->wave].first_slot + parent->place);
 }
 
-static void steps_write(Staging staging, const PassLayout *layout, size_t index)
+static void steps_write(InputStaging staging, const PassLayout *layout, size_t index)
 {
     const PassInputs *inputs = staging.inputs;
     const Run *run = &layout->plan->runs[index];
@@ -197,7 +197,7 @@ static void steps_write(Staging staging, const PassLayout *layout, size_t index)
     ((int32_t *)staged(staging, inputs->waves[branch->wave].starts))[branch->place] = start_slot(layout, branch);
 }
 
-static void waves_write(Staging staging, const PassLayout *layout)
+static void waves_write(InputStaging staging, const PassLayout *layout)
 {
     const PassInputs *inputs = staging.inputs;
     indices_fill(staging, inputs->saved_slots, POOL_WASTE);
@@ -224,7 +224,7 @@ bool inputs_upload_plan(const PassInputs *inputs, const PassLayout *layout, Pref
 {
     const Plan *plan = layout->plan;
     size_t bytes = ggml_nbytes(inputs->span);
-    Staging staging = {inputs, queue_staging(queue, bytes, error)};
+    InputStaging staging = {inputs, queue_staging(queue, bytes, error)};
     if (!staging.bytes || !embeddings_write(staging, layout->shape.stack->backbone, plan, error))
         return false;
     char *rest = (char *)staged(staging, inputs->residual) + plan->token_count * inputs->residual->nb[1];
@@ -245,9 +245,9 @@ bool inputs_upload_plan(const PassInputs *inputs, const PassLayout *layout, Pref
 }
 
 typedef struct {
-    Staging staging;
-    const Backbone *tower;
-    const TowerPicture *picture;
+    InputStaging staging;
+    const Backbone *vision;
+    const VisionInput *picture;
 } PatchJob;
 
 /* The position axes are rows and columns in turns. */
@@ -256,18 +256,18 @@ static void patch_task(void *context, size_t patch, size_t thread)
     (void)thread;
     const PatchJob *job = context;
     const PassInputs *inputs = job->staging.inputs;
-    PatchPlace place = patch_read(job->tower, job->picture, patch,
+    PatchPlace place = patch_read(job->vision, job->picture, patch,
                                   (float *)staged(job->staging, inputs->pixels) + patch * PATCH_VALUES,
-                                  (float *)staged(job->staging, inputs->residual) + patch * job->tower->hidden);
+                                  (float *)staged(job->staging, inputs->residual) + patch * job->vision->hidden);
     int32_t *positions = staged(job->staging, inputs->positions);
     for (size_t axis = 0; axis < ROPE_AXES; axis++)
         positions[axis * patches_in(job->picture) + patch] = (int32_t)(axis % 2 ? place.column : place.row);
 }
 
-bool inputs_upload_picture(const PassInputs *inputs, const Backbone *tower, const TowerPicture *picture, Pool *pool,
+bool inputs_upload_picture(const PassInputs *inputs, const Backbone *vision, const VisionInput *picture, Pool *pool,
                            Queue *queue, Error *error)
 {
-    PatchJob job = {{inputs, queue_staging(queue, ggml_nbytes(inputs->span), error)}, tower, picture};
+    PatchJob job = {{inputs, queue_staging(queue, ggml_nbytes(inputs->span), error)}, vision, picture};
     if (!job.staging.bytes)
         return false;
     pool_run(pool, patches_in(picture), patch_task, &job);

@@ -43,13 +43,13 @@ static inline size_t conv_first_token(const PassShape *shape)
     return (1 + shape->loads) * CONV_WINDOW;
 }
 
-bool inputs_allocate(PassInputs *inputs, const PassShape *shape, bool is_tower, const Queue *queue, Arena *arena,
+bool inputs_allocate(PassInputs *inputs, const PassShape *shape, bool is_vision, const Queue *queue, Arena *arena,
                      Error *error);
 
 /* Also gives the prefixes that the plan saves their rows. */
 bool inputs_upload_plan(const PassInputs *inputs, const PassLayout *layout, PrefixPool *prefixes, Queue *queue,
                         Error *error);
-bool inputs_upload_picture(const PassInputs *inputs, const Backbone *tower, const TowerPicture *picture, Pool *pool,
+bool inputs_upload_picture(const PassInputs *inputs, const Backbone *vision, const VisionInput *picture, Pool *pool,
                            Queue *queue, Error *error);
 
 #endif

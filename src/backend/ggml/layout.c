@@ -151,7 +151,8 @@ bool layout_plan(PassLayout *layout, const DeviceStack *text, bool is_recurrent,
     size_t tokens = plan->token_count;
     *layout =
         (PassLayout){.shape = {.stack = text,
-                               .layer_count = text->layer_count,
+                               .layer_count = depth_within(plan->depth, text->backbone->layer_count),
+                               .readout = plan->readout,
                                .tokens = tokens > GRAPH_TOKENS ? round_up(tokens, 64) : bucket(tokens, TOKEN_STEP),
                                .reads = bucket(plan->read_count, TOKEN_STEP),
                                .position_axes = plan->places ? ROPE_AXES : 1},
@@ -177,10 +178,11 @@ bool layout_plan(PassLayout *layout, const DeviceStack *text, bool is_recurrent,
 }
 
 /* Nothing is padded, so all patches see all keys and need no mask. */
-bool layout_picture(PassShape *shape, const DeviceStack *tower, size_t patches, Arena *arena, Error *error)
+bool layout_picture(PassShape *shape, const DeviceStack *vision, size_t depth, size_t patches, Arena *arena,
+                    Error *error)
 {
-    *shape = (PassShape){.stack = tower,
-                         .layer_count = tower->layer_count,
+    *shape = (PassShape){.stack = vision,
+                         .layer_count = depth_within(depth, vision->backbone->layer_count),
                          .tokens = patches,
                          .reads = patches / MERGED_PATCHES,
                          .keys = patches,

@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     const DeviceStack *stack;
     size_t layer_count;
+    size_t readout; /* a Readout; shapes are compared as bytes */
     size_t tokens, reads;
     size_t cached;       /* the keys of saved prefixes, which come before the tokens' */
     size_t keys;         /* both */
@@ -75,7 +76,8 @@ static inline size_t wave_first_row(const Wave *wave)
 /* What they make lives in `arena`. */
 bool layout_plan(PassLayout *layout, const DeviceStack *text, bool is_recurrent, const Plan *plan, Arena *arena,
                  Error *error);
-bool layout_picture(PassShape *shape, const DeviceStack *tower, size_t patches, Arena *arena, Error *error);
+bool layout_picture(PassShape *shape, const DeviceStack *vision, size_t depth, size_t patches, Arena *arena,
+                    Error *error);
 
 bool shapes_match(const PassShape *left, const PassShape *right);
 bool shape_copy(PassShape *copy, const PassShape *shape, Arena *arena, Error *error);

@@ -55,7 +55,7 @@ Projected node_linear(const GraphBuilder *builder, const DeviceLinear *linear, N
 Node *node_norm(const GraphBuilder *builder, Node *input, DeviceNorm norm, float epsilon)
 {
     struct ggml_context *context = builder->context;
-    if (norm.biases)
+    if (norm.kind == NORM_LAYER)
         return ggml_add(context, ggml_mul(context, ggml_norm(context, input, epsilon), norm.weights), norm.biases);
-    return norm.weights ? ggml_mul(context, ggml_rms_norm(context, input, epsilon), norm.weights) : input;
+    return norm.kind == NORM_RMS ? ggml_mul(context, ggml_rms_norm(context, input, epsilon), norm.weights) : input;
 }

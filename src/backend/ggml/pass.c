@@ -5,16 +5,17 @@
 #include "backend/ggml/workspace.h"
 #include "backend/patches.h"
 
-struct Pass {
+typedef struct {
+    Pass base;
     Device *device;
     Arena arena;
     PassLayout layout;
-    Workspace *text, *tower;
+    Workspace *text, *vision;
     float *hidden;
     size_t steps; /* taken */
-};
+} DevicePass;
 
-static bool device_run(Pass *pass, bool (*work)(void *pass, Error *error), Error *error)
+static bool device_run(DevicePass *pass, bool (*work)(void *pass, Error *error), Error *error)
 {
     Device *device = pass->device;
     bool ok = queue_run(&device->queue, work, pass, error);
@@ -24,23 +25,23 @@ static bool device_run(Pass *pass, bool (*work)(void *pass, Error *error), Error
 
 static bool text_prepare(void *context, Error *error)
 {
-    Pass *pass = context;
+    DevicePass *pass = context;
     return workspace_take(pass->device, &pass->layout.shape, &pass->text, error);
 }
 
-Pass *device_pass_begin(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error)
+Pass *device_pass_begin(Backend *backend, const Plan *plan, PassOptions options, float *hidden, Error *error)
 {
-    (void)precision;
-    Pass *pass = malloc(sizeof *pass);
+    (void)options;
+    DevicePass *pass = malloc(sizeof *pass);
     if (!pass) {
         (void)fail_memory(error);
         return NULL;
     }
-    *pass = (Pass){.device = (Device *)backend, .hidden = hidden};
+    *pass = (DevicePass){.device = (Device *)backend, .hidden = hidden};
     if (layout_plan(&pass->layout, &pass->device->weights.text, backend->is_recurrent, plan, &pass->arena, error) &&
         device_run(pass, text_prepare, error))
-        return pass;
-    device_pass_end(pass);
+        return &pass->base;
+    device_pass_end(&pass->base);
     return NULL;
 }
 
@@ -51,27 +52,27 @@ static void workspace_return(Device *device, Workspace **workspace)
     workspace_give_back(device, taken);
 }
 
-static bool tower_step(void *context, Error *error)
+static bool vision_step(void *context, Error *error)
 {
-    Pass *pass = context;
+    DevicePass *pass = context;
     Device *device = pass->device;
-    const DeviceStack *tower = &device->weights.tower;
-    const TowerPicture *picture = &pass->layout.plan->pictures[pass->steps];
+    const DeviceStack *vision = &device->weights.vision;
+    const VisionInput *picture = &pass->layout.plan->pictures[pass->steps];
     PassShape shape;
-    if (!layout_picture(&shape, tower, patches_in(picture), &pass->arena, error) ||
-        !workspace_take(device, &shape, &pass->tower, error) ||
-        !inputs_upload_picture(&pass->tower->inputs, tower->backbone, picture, device->pool, &device->queue, error) ||
-        !workspace_run(device, pass->tower, 0, error))
+    if (!layout_picture(&shape, vision, pass->layout.plan->vision_depth, patches_in(picture), &pass->arena, error) ||
+        !workspace_take(device, &shape, &pass->vision, error) ||
+        !inputs_upload_picture(&pass->vision->inputs, vision->backbone, picture, device->pool, &device->queue, error) ||
+        !workspace_run(device, pass->vision, 0, error))
         return false;
-    const Node *output = pass->tower->tensors.output;
+    const Node *output = pass->vision->tensors.output;
     ggml_backend_tensor_get(output, picture->rows, 0, ggml_nbytes(output));
-    workspace_return(device, &pass->tower);
+    workspace_return(device, &pass->vision);
     return true;
 }
 
 static bool text_step(void *context, Error *error)
 {
-    Pass *pass = context;
+    DevicePass *pass = context;
     Device *device = pass->device;
     const Plan *plan = pass->layout.plan;
     size_t graph = pass->steps - plan->picture_count;
@@ -85,25 +86,28 @@ static bool text_step(void *context, Error *error)
     return true;
 }
 
-double device_pass_step(Pass *pass)
+StepStatus device_pass_step(Pass *base)
 {
+    DevicePass *pass = (DevicePass *)base;
     size_t pictures = pass->layout.plan->picture_count;
-    if (!device_run(pass, pass->steps < pictures ? tower_step : text_step, &pass->device->interface.failure))
-        return PASS_FAILED;
-    return (double)++pass->steps / (double)(pictures + pass->text->graph_count);
+    if (!device_run(pass, pass->steps < pictures ? vision_step : text_step, &base->error))
+        return STEP_FAILED;
+    base->done = (double)++pass->steps / (double)(pictures + pass->text->graph_count);
+    return base->done < 1 ? STEP_MORE : STEP_DONE;
 }
 
 static bool workspaces_return(void *context, Error *error)
 {
     (void)error;
-    Pass *pass = context;
-    workspace_return(pass->device, &pass->tower);
+    DevicePass *pass = context;
+    workspace_return(pass->device, &pass->vision);
     workspace_return(pass->device, &pass->text);
     return true;
 }
 
-void device_pass_end(Pass *pass)
+void device_pass_end(Pass *base)
 {
+    DevicePass *pass = (DevicePass *)base;
     Error ignored;
     if (!device_run(pass, workspaces_return, &ignored) && pass->device->queue.is_lost)
         workspaces_return(pass, &ignored);

@@ -4,8 +4,8 @@
 
 #include "backend/backend.h"
 
-Pass *device_pass_begin(Backend *backend, const Plan *plan, Precision precision, float *hidden, Error *error);
-double device_pass_step(Pass *pass);
-void device_pass_end(Pass *pass);
+Pass *device_pass_begin(Backend *backend, const Plan *plan, PassOptions options, float *hidden, Error *error);
+StepStatus device_pass_step(Pass *base);
+void device_pass_end(Pass *base);
 
 #endif

@@ -54,7 +54,7 @@ static inline size_t delta_state_floats(const DeltaShape *shape)
 /* So that the values start at a multiple of 256 bytes, as Vulkan may ask. */
 static inline size_t key_stride(const Backbone *backbone)
 {
-    return round_up(backbone->key_heads * backbone->head_width, 128);
+    return round_up(backbone->kv_heads * backbone->head_dim, 128);
 }
 
 static inline enum ggml_type key_type(const DeviceWeights *weights)

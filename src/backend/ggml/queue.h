@@ -4,7 +4,7 @@
 
 #include <ggml-backend.h>
 
-#include "backend/module.h"
+#include "backend/driver.h"
 
 typedef struct {
     DeviceFacts facts;

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "backend/ggml/encode.h"
-#include "package/coding.h"
+#include "format/quantization.h"
 
 enum {
     TENSORS_PER_LAYER = 32,
@@ -95,14 +95,14 @@ static Node *floats_declare(Upload *upload, const float *values, size_t rows, si
 
 static DeviceNorm norm_declare(Upload *upload, Norm norm, size_t width)
 {
-    DeviceNorm declared = {floats_declare(upload, norm.weights, 1, width), NULL};
+    DeviceNorm declared = {norm.kind, floats_declare(upload, norm.weights, 1, width), NULL};
     declared.biases = floats_declare(upload, norm.biases, 1, width);
     return declared;
 }
 
 static float product_scale(const Tensor *matrix, enum ggml_type type)
 {
-    return type == GGML_TYPE_NVFP4 ? 1 / matrix->coding->divisor : 1;
+    return type == GGML_TYPE_NVFP4 ? 1 / matrix->quantization->divisor : 1;
 }
 
 static size_t stacked_rows(const Tensor *const *matrices, size_t count)
@@ -153,15 +153,15 @@ static DeviceLinear linear_declare(Upload *upload, const Tensor *const *matrices
 static void attention_declare(Upload *upload, DeviceLayer *layer, const AttentionWeights *weights, size_t width)
 {
     layer->mixer_in = linear_declare(upload, (const Tensor *[]){weights->query, weights->key, weights->value}, 3);
-    layer->query_norm.weights = floats_declare(upload, weights->query_norm, 1, width);
-    layer->key_norm.weights = floats_declare(upload, weights->key_norm, 1, width);
+    layer->query_norm = norm_declare(upload, weights->query_norm, width);
+    layer->key_norm = norm_declare(upload, weights->key_norm, width);
 }
 
 /* The two rates are tiny, and their errors compound, so they stay F32. */
 static void delta_declare(Upload *upload, DeviceLayer *layer, const DeltaWeights *weights, const DeltaShape *shape)
 {
-    layer->mixer_in = linear_declare(upload, (const Tensor *[]){weights->mixed, weights->gate}, 2);
-    parts_declare(upload, &layer->rates, (const Tensor *[]){weights->decay, weights->strength}, 2, GGML_TYPE_F32);
+    layer->mixer_in = linear_declare(upload, (const Tensor *[]){weights->qkv, weights->gate}, 2);
+    parts_declare(upload, &layer->rates, (const Tensor *[]){weights->decay, weights->beta}, 2, GGML_TYPE_F32);
     float *taps = arena_array(&upload->weights->arena, float, conv_channels(shape) * CONVOLUTION_TAPS);
     for (size_t i = 0; taps && i < shape->channels * CONVOLUTION_TAPS; i++)
         taps[i] = weights->taps[i % CONVOLUTION_TAPS * shape->channels + i / CONVOLUTION_TAPS];
@@ -171,13 +171,14 @@ static void delta_declare(Upload *upload, DeviceLayer *layer, const DeltaWeights
         rates[i] = -expf(weights->decay_log[i]);
     layer->decay_rate = floats_declare(upload, rates, 1, shape->value_heads);
     layer->decay_bias = floats_declare(upload, weights->decay_bias, 1, shape->value_heads);
-    layer->delta_norm.weights = floats_declare(upload, weights->norm, 1, shape->value_width);
+    layer->delta_norm = norm_declare(upload, (Norm){NORM_RMS, .weights = weights->norm}, shape->value_width);
 }
 
 static void layers_declare(Upload *upload, DeviceStack *stack, const Backbone *backbone)
 {
     stack->backbone = backbone;
-    stack->layer_count = backbone->layer_count;
+    stack->rope_factors = floats_declare(upload, backbone->rope.factors, 1, backbone->rope.dims / 2);
+    stack->final_norm = norm_declare(upload, backbone->final_norm, backbone->hidden);
     stack->layers = arena_array(&upload->weights->arena, DeviceLayer, backbone->layer_count);
     for (size_t i = 0; stack->layers && i < backbone->layer_count; i++) {
         const LayerWeights *weights = &backbone->layers[i];
@@ -185,26 +186,27 @@ static void layers_declare(Upload *upload, DeviceStack *stack, const Backbone *b
         layer->mixer = weights->mixer;
         layer->mixer_norm = norm_declare(upload, weights->mixer_norm, backbone->hidden);
         if (weights->mixer == MIXER_ATTENTION)
-            attention_declare(upload, layer, &weights->attention, backbone->head_width);
+            attention_declare(upload, layer, &weights->attention, backbone->head_dim);
         else
             delta_declare(upload, layer, &weights->delta, &backbone->delta);
         layer->mixer_out = linear_declare(upload, &weights->mixer_output, 1);
         layer->mlp_norm = norm_declare(upload, weights->mlp_norm, backbone->hidden);
-        layer->mlp_in = weights->gate ? linear_declare(upload, (const Tensor *[]){weights->gate, weights->up}, 2)
-                                      : linear_declare(upload, &weights->up, 1);
+        layer->activation = weights->activation;
+        layer->mlp_in = weights->activation == ACTIVATION_SWIGLU
+                            ? linear_declare(upload, (const Tensor *[]){weights->gate, weights->up}, 2)
+                            : linear_declare(upload, &weights->up, 1);
         layer->mlp_out = linear_declare(upload, &weights->down, 1);
     }
 }
 
 /* Pixels' detail is small beside their level, so the first matrix stays F32. */
-static void tower_declare(Upload *upload, DeviceStack *tower, const Backbone *backbone)
+static void vision_declare(Upload *upload, DeviceStack *vision, const Backbone *backbone)
 {
-    const TowerEnds *ends = &backbone->ends;
-    layers_declare(upload, tower, backbone);
-    parts_declare(upload, &tower->patches, &ends->patches, 1, GGML_TYPE_F32);
-    tower->final_norm = norm_declare(upload, ends->merger_norm, backbone->hidden);
-    tower->merger_in = linear_declare(upload, &ends->merger_in, 1);
-    tower->merger_out = linear_declare(upload, &ends->merger_out, 1);
+    const VisionWeights *ends = &backbone->ends;
+    layers_declare(upload, vision, backbone);
+    parts_declare(upload, &vision->patches, &ends->patches, 1, GGML_TYPE_F32);
+    vision->merger_in = linear_declare(upload, &ends->merger_in, 1);
+    vision->merger_out = linear_declare(upload, &ends->merger_out, 1);
 }
 
 static Precision commonest_precision(const Upload *upload)
@@ -232,16 +234,15 @@ static bool transfers_make(const Upload *upload, Pool *pool, Error *error)
 
 bool weights_upload(DeviceWeights *weights, const Backbone *backbone, const Queue *queue, Pool *pool, Error *error)
 {
-    size_t layers = backbone->layer_count + (backbone->tower ? backbone->tower->layer_count : 0);
+    size_t layers = backbone->layer_count + (backbone->vision ? backbone->vision->layer_count : 0);
     if (!tensor_group_open(&weights->tensors, (layers + 1) * TENSORS_PER_LAYER, 0, error))
         return false;
     Upload upload = {.weights = weights, .queue = queue};
     layers_declare(&upload, &weights->text, backbone);
-    weights->text.final_norm.weights = floats_declare(&upload, backbone->final_norm, 1, backbone->hidden);
     weights->precision = commonest_precision(&upload);
     weights->has_integers = upload.elements[PRECISION_Q4] + upload.elements[PRECISION_Q8] > 0;
-    if (backbone->tower)
-        tower_declare(&upload, &weights->tower, backbone->tower);
+    if (backbone->vision)
+        vision_declare(&upload, &weights->vision, backbone->vision);
     bool ok = (!weights->arena.failed || fail_memory(error)) && buffer_check(&upload.transfers, error) &&
               tensor_group_allocate(&weights->tensors, queue, "hold this model's weights", error) &&
               transfers_make(&upload, pool, error);

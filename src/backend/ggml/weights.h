@@ -21,12 +21,13 @@ typedef struct {
 } DeviceLinear;
 
 typedef struct {
-    Node *weights;
-    Node *biases; /* with these it is a layer norm */
+    NormKind kind;
+    Node *weights, *biases;
 } DeviceNorm;
 
 typedef struct {
     MixerKind mixer;
+    Activation activation;
     DeviceNorm mixer_norm, mlp_norm;
     DeviceLinear mixer_in; /* attention's queries, keys and values; or DeltaNet's convolved channels and its gate */
     DeviceNorm query_norm, key_norm;
@@ -42,7 +43,7 @@ typedef struct {
 /* The language model or its vision tower. */
 typedef struct {
     const Backbone *backbone;
-    size_t layer_count; /* that passes go through */
+    Node *rope_factors; /* or NULL */
     DeviceLayer *layers;
     DeviceNorm final_norm; /* in the tower, the merger's */
     DeviceLinear patches, merger_in, merger_out;
@@ -51,7 +52,7 @@ typedef struct {
 typedef struct {
     TensorGroup tensors;
     Arena arena;
-    DeviceStack text, tower;
+    DeviceStack text, vision;
     bool is_exact;       /* all are F32 */
     Precision precision; /* of most products */
     bool has_integers;

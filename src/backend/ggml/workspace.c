@@ -105,7 +105,7 @@ static bool workspace_make(const Device *device, const PassShape *shape, Workspa
     if (!workspace)
         return fail_memory(error);
     bool ok = shape_copy(&workspace->shape, shape, &workspace->arena, error) &&
-              inputs_allocate(&workspace->inputs, shape, shape->stack == &device->weights.tower, &device->queue,
+              inputs_allocate(&workspace->inputs, shape, shape->stack == &device->weights.vision, &device->queue,
                               &workspace->arena, error) &&
               tensors_allocate(workspace, device, error) && graphs_build(workspace, device, error);
     workspace->is_reusable = ok && shape->tokens <= GRAPH_TOKENS;

@@ -23,9 +23,9 @@ static inline void chunk_multiply(const int8_t *inputs, const int8_t *weights, s
 }
 
 /* Adds chunks `begin` to `end` to every token's sums. */
-static void stretch_multiply(const IntegerProduct *shared, size_t begin, size_t end, Lookahead *lookahead)
+static void stretch_multiply(const MatmulInt8 *shared, size_t begin, size_t end, Lookahead *lookahead)
 {
-    const IntegerProduct job = *shared; /* a copy stays in registers across the fences */
+    const MatmulInt8 job = *shared; /* a copy stays in registers across the fences */
     bool is_last = end * CHUNK == job.width;
     size_t per_chunk = is_last ? divide_up(TOKENS, end - begin) : 0;
     size_t written = 0;
@@ -39,7 +39,7 @@ static void stretch_multiply(const IntegerProduct *shared, size_t begin, size_t 
                            job.width, job.tokens - first > TILE_TOKENS);
             lookahead_step(lookahead);
             for (size_t stop = size_min(written + per_chunk, first); written < stop; written++) {
-                outlet_prefetch(&job.outlet, size_min(written + TOKENS, job.tokens - 1));
+                output_prefetch(&job.output, size_min(written + TOKENS, job.tokens - 1));
                 sums_write(&job, written, job.scratch + written % TOKENS * PANEL);
             }
         }
@@ -49,7 +49,7 @@ static void stretch_multiply(const IntegerProduct *shared, size_t begin, size_t 
         sums_write(&job, written, job.scratch + written % TOKENS * PANEL);
 }
 
-static void integer_product(const IntegerProduct *job)
+static void matmul_int8(const MatmulInt8 *job)
 {
     size_t chunks = job->width / CHUNK;
     size_t stretches = divide_up(chunks, STRETCH_CHUNKS);
@@ -62,7 +62,7 @@ static void integer_product(const IntegerProduct *job)
 
 void kernels_fill_amx(Kernels *kernels)
 {
-    kernels->integer_product = integer_product;
+    kernels->matmul_int8 = matmul_int8;
     kernels->activation_flip = 0;
     amx_attention_fill(&kernels->fast_attention);
 }

@@ -61,7 +61,7 @@ static inline void step_multiply(const char *left, size_t left_gap, const char *
     }
 }
 
-static void weights_compute(const AttendJob *job, Softmax *softmax, Patch patch, size_t padded)
+static void weights_compute(const AttendJob *job, Softmax *softmax, ScoreTile patch, size_t padded)
 {
     softmax_admit(softmax, job, patch, padded);
     for (size_t r = 0; r < patch.queries; r++) {
@@ -79,7 +79,7 @@ static void weights_compute(const AttendJob *job, Softmax *softmax, Patch patch,
     }
 }
 
-static void patch_add(const AttendJob *job, Softmax *softmax, Patch patch)
+static void patch_add(const AttendJob *job, Softmax *softmax, ScoreTile patch)
 {
     size_t width = job->width;
     size_t row_bytes = width * BF16_BYTES;

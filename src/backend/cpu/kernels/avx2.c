@@ -98,7 +98,7 @@ static void integer_tile(const int8_t *inputs, const Octet *octet, size_t count,
 }
 
 /* A stretch of the whole panel stays in L1 while the tokens go past it. */
-static void integer_product(const IntegerProduct *job)
+static void matmul_int8(const MatmulInt8 *job)
 {
     size_t width = job->width;
     size_t tiles = divide_up(job->tokens, INTEGER_TOKENS) * (PANEL / LANES);
@@ -111,7 +111,7 @@ static void integer_product(const IntegerProduct *job)
         for (size_t first = 0; first < job->tokens; first += INTEGER_TOKENS) {
             size_t finished = start + count == width ? size_min(INTEGER_TOKENS, job->tokens - first) : 0;
             for (size_t t = first; t < first + finished; t++)
-                outlet_prefetch(&job->outlet, t);
+                output_prefetch(&job->output, t);
             for (size_t j = 0; j < PANEL; j += LANES)
                 integer_tile(job->inputs + activation_offset(first, width) + input_offset(start), octets[j / LANES],
                              count, start > 0, &lookahead, job->scratch + first * PANEL + j);
@@ -152,7 +152,7 @@ ALWAYS_INLINE void stretch_sum(__m256i sums[TOKENS][2], const int8_t *inputs, co
     }
 }
 
-ALWAYS_INLINE void group_multiply(const GroupedProduct *job, const uint8_t *levels, size_t first, size_t g, size_t half,
+ALWAYS_INLINE void group_multiply(const MatmulGrouped *job, const uint8_t *levels, size_t first, size_t g, size_t half,
                                   size_t bits, Vector totals[TOKENS][PANEL / LANES])
 {
     const int8_t *inputs = job->inputs + activation_offset(first, job->width);
@@ -176,7 +176,7 @@ ALWAYS_INLINE void group_multiply(const GroupedProduct *job, const uint8_t *leve
     }
 }
 
-static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_t first, Lookahead *lookahead,
+static void grouped_tile(const MatmulGrouped *job, const uint8_t *levels, size_t first, Lookahead *lookahead,
                          Vector totals[TOKENS][PANEL / LANES])
 {
     for (size_t g = 0; g * job->group < job->width; g++) {
@@ -203,10 +203,10 @@ void kernels_fill_avx2(Kernels *kernels)
     row_kernels_fill(kernels);
     tile_kernels_fill(kernels);
     pair_kernels_fill(kernels);
-    kernels->integer_product = integer_product;
+    kernels->matmul_int8 = matmul_int8;
     kernels->quantize_weights = quantize_weights;
     kernels->activation_flip = 0x80;
     kernels->look_up = look_up;
-    kernels->grouped_product = grouped_product;
+    kernels->matmul_grouped = matmul_grouped;
     kernels->has_signed_levels = true;
 }

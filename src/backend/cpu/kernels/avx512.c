@@ -30,7 +30,7 @@ static inline Integers pairs_add(Integers sums, Integers left, Integers right)
     return sums;
 }
 
-static void integer_tile(const IntegerProduct *job, size_t first, Lookahead *lookahead)
+static void integer_tile(const MatmulInt8 *job, size_t first, Lookahead *lookahead)
 {
     size_t width = job->width;
     const int8_t *inputs = job->inputs + activation_offset(first, width);
@@ -64,13 +64,13 @@ static void integer_tile(const IntegerProduct *job, size_t first, Lookahead *loo
     }
 }
 
-static void integer_product(const IntegerProduct *job)
+static void matmul_int8(const MatmulInt8 *job)
 {
     Lookahead lookahead = lookahead_start(job, divide_up(job->tokens, TOKENS) * (job->width / CHUNK));
     for (size_t first = 0; first < job->tokens; first += TOKENS) {
         size_t tokens = size_min(TOKENS, job->tokens - first);
         for (size_t t = 0; t < tokens; t++)
-            outlet_prefetch(&job->outlet, first + t);
+            output_prefetch(&job->output, first + t);
         integer_tile(job, first, &lookahead);
         for (size_t t = 0; t < tokens; t++)
             sums_write(job, first + t, job->scratch + t * PANEL);
@@ -89,7 +89,7 @@ ALWAYS_INLINE void quad_multiply(__m512i sums[TOKENS][2], const int8_t *inputs, 
     }
 }
 
-static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_t first, Lookahead *lookahead,
+static void grouped_tile(const MatmulGrouped *job, const uint8_t *levels, size_t first, Lookahead *lookahead,
                          Vector totals[TOKENS][2])
 {
     const int8_t *inputs = job->inputs + activation_offset(first, job->width);
@@ -118,7 +118,7 @@ void kernels_fill_avx512(Kernels *kernels)
     row_kernels_fill(kernels);
     tile_kernels_fill(kernels);
     pair_kernels_fill(kernels);
-    kernels->integer_product = integer_product;
-    kernels->grouped_product = grouped_product;
+    kernels->matmul_int8 = matmul_int8;
+    kernels->matmul_grouped = matmul_grouped;
     kernels->has_signed_levels = false;
 }

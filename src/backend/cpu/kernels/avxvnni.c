@@ -34,7 +34,7 @@ ALWAYS_INLINE void quad_multiply(__m256i sums[TOKENS][2], const int8_t *rows[TOK
     }
 }
 
-static void integer_tile(const IntegerProduct *job, size_t first, size_t half, Lookahead *lookahead)
+static void integer_tile(const MatmulInt8 *job, size_t first, size_t half, Lookahead *lookahead)
 {
     size_t width = job->width;
     const int8_t *weights = job->weights + half * width;
@@ -56,7 +56,7 @@ static void integer_tile(const IntegerProduct *job, size_t first, size_t half, L
         _mm256_storeu_si256((void *)(job->scratch + n / 2 * PANEL + half + n % 2 * LANES), sums[n / 2][n % 2]);
 }
 
-static void integer_product(const IntegerProduct *job)
+static void matmul_int8(const MatmulInt8 *job)
 {
     Lookahead lookahead = lookahead_start(job, 2 * divide_up(job->tokens, TOKENS) * (job->width / CHUNK));
     for (size_t first = 0; first < job->tokens; first += TOKENS) {
@@ -67,7 +67,7 @@ static void integer_product(const IntegerProduct *job)
     }
 }
 
-static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_t first, Lookahead *lookahead,
+static void grouped_tile(const MatmulGrouped *job, const uint8_t *levels, size_t first, Lookahead *lookahead,
                          Vector totals[TOKENS][PANEL / LANES])
 {
     const int8_t *rows[TOKENS];
@@ -102,8 +102,8 @@ static inline Integers pairs_add(Integers sums, Integers left, Integers right)
 void kernels_fill_avxvnni(Kernels *kernels)
 {
     pair_kernels_fill(kernels);
-    kernels->integer_product = integer_product;
+    kernels->matmul_int8 = matmul_int8;
     kernels->quantize_weights = kernels->quantize;
-    kernels->grouped_product = grouped_product;
+    kernels->matmul_grouped = matmul_grouped;
     kernels->has_signed_levels = false;
 }

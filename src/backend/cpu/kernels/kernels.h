@@ -27,24 +27,24 @@ enum {
     NIBBLE_LEVELS = 16
 };
 
-/* What happens to a product's results on their way out. With EDGE_SWIGLU a panel is 16 gates and then 16 ups, and gives
- * 16 values. EDGE_GELU is the tanh form. */
-typedef enum { EDGE_STORE, EDGE_ADD, EDGE_SWIGLU, EDGE_GELU } Edge;
+/* What happens to a product's results on their way out. With EPILOGUE_SWIGLU a panel is 16 gates and then 16 ups, and
+ * gives 16 values. EPILOGUE_GELU is the tanh form. */
+typedef enum { EPILOGUE_STORE, EPILOGUE_ADD, EPILOGUE_SWIGLU, EPILOGUE_GELU } Epilogue;
 
 typedef struct {
-    Edge edge;
+    Epilogue epilogue;
     float *data; /* the panel's first result for the first token */
     size_t stride;
-} Outlet;
+} OutputTile;
 
 typedef struct {
     size_t tokens, width;
     const float *inputs; /* [tokens][stride] */
     size_t stride;
     const float *weights; /* [width][PANEL] */
-    Outlet outlet;
+    OutputTile output;
     const float *biases; /* [PANEL], or NULL */
-} FloatProduct;
+} MatmulF32;
 
 /* Activations lie in tiles: [tokens / 16][width / 64][16][64], with room for a multiple of 32 tokens. Weights lie as
  * [2 halves][width / 4][16 outputs][4 inputs], which is what VNNI and AMX multiply. Both are in -127 to 127, and the
@@ -61,15 +61,15 @@ typedef struct {
     const int32_t *weight_sums; /* [PANEL] */
     const float *biases;
     int32_t *scratch; /* [BLOCK_TOKENS][PANEL] */
-    Outlet outlet;
-} IntegerProduct;
+    OutputTile output;
+} MatmulInt8;
 
 /* Weights with a scale for each group of inputs, times activations that have one too, plus an FP32 product:
  *
  *     bias + sum over i of float_inputs[i] float_weights[i] + sum over g of input_scales[g] weight_scales[g] (x .
  * levels)
  *
- * Activations lie as in IntegerProduct, always signed. Levels lie as level_offset() and level_shift() say; they count
+ * Activations lie as in MatmulInt8, always signed. Levels lie as level_offset() and level_shift() say; they count
  * from 0 up, but 8-bit ones are signed where `has_signed_levels`. A group's sum is exact. */
 typedef struct {
     size_t tokens, width;
@@ -88,8 +88,8 @@ typedef struct {
     const float *biases;
     const uint32_t *bias_starts; /* [tokens] */
     uint8_t *scratch;            /* [width][PANEL] */
-    Outlet outlet;
-} GroupedProduct;
+    OutputTile output;
+} MatmulGrouped;
 
 /* One row on its way to int8: (values - centre) * balance, then an unnormalised Hadamard transform in blocks. */
 typedef struct {
@@ -139,16 +139,16 @@ static inline bool value_is_storable(const float *value, size_t width)
     return is_storable;
 }
 
-/* One DeltaNet head over consecutive tokens. Per token: S *= decay; S += key (strength (value - S'key))';
+/* One DeltaNet head over consecutive tokens. Per token: S *= decay; S += key (beta (value - S'key))';
  * and the value is replaced by S'query. */
 typedef struct {
     size_t tokens, key_width, value_width;
     const float *queries; /* [tokens][key_width] */
     const float *keys;    /* [tokens][key_width] */
     float *values;        /* [tokens][value_width] */
-    const float *decays, *strengths;
+    const float *decays, *betas;
     float *state; /* [value_width / STATE_STEP][key_width][STATE_STEP] */
-} Recurrence;
+} DeltaRule;
 
 /* Unless padding is mentioned, widths are arbitrary, and an output may be the same array as an input. */
 typedef struct {
@@ -162,15 +162,15 @@ typedef struct {
     void (*layer_norm)(float *output, const float *input, const float *weights, const float *biases, float epsilon,
                        size_t width);
 
-    /* Turns the pairs (i, i + half) by the angles whose cosines, then sines, are in `turns`. */
-    void (*rope)(float *values, const float *turns, size_t half);
+    /* Turns the pairs (i, i + half) by the angles whose cosines, then sines, are in `cos_sin`. */
+    void (*rope)(float *values, const float *cos_sin, size_t half);
 
     /* values *= sigmoid(gates), and times the gates themselves too if `silu`. */
     void (*gate)(float *values, const float *gates, bool silu, size_t width);
 
     /* output = silu(sum over n of taps[n * tap_stride] * rows[n]). */
     void (*convolve)(float *output, const float *const rows[4], const float *taps, size_t tap_stride, size_t width);
-    void (*recur)(const Recurrence *job);
+    void (*delta_rule)(const DeltaRule *job);
 
     /* Writes CHUNK bytes every `chunk_stride` bytes, and returns their scale. `work` is [width]. */
     float (*quantize)(const Rotation *rotation, const float *values, float *work, int8_t *output, size_t chunk_stride);
@@ -190,9 +190,9 @@ typedef struct {
     /* Looks `count` weights up in `levels`; their indices lie as nibble_offset() and nibble_shift() say. */
     void (*look_up)(const uint8_t *nibbles, const int8_t levels[NIBBLE_LEVELS], int8_t *weights, size_t count);
 
-    void (*grouped_product)(const GroupedProduct *job);
-    void (*float_product)(const FloatProduct *job);
-    void (*integer_product)(const IntegerProduct *job);
+    void (*matmul_grouped)(const MatmulGrouped *job);
+    void (*matmul_f32)(const MatmulF32 *job);
+    void (*matmul_int8)(const MatmulInt8 *job);
 
     AttentionKernels exact_attention; /* for f32 */
     AttentionKernels fast_attention;  /* for q8 */

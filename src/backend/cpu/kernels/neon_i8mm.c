@@ -51,7 +51,7 @@ static void tile_add(const int8_t *inputs, const int8x16_t *paired, size_t count
     }
 }
 
-static void integer_product(const IntegerProduct *job)
+static void matmul_int8(const MatmulInt8 *job)
 {
     size_t width = job->width;
     Lookahead lookahead = lookahead_start(job, 2 * divide_up(job->tokens, TOKENS) * (width / CHUNK));
@@ -72,5 +72,5 @@ static void integer_product(const IntegerProduct *job)
 
 void kernels_fill_i8mm(Kernels *kernels)
 {
-    kernels->integer_product = integer_product;
+    kernels->matmul_int8 = matmul_int8;
 }

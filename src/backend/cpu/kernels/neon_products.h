@@ -40,12 +40,12 @@ static void integer_tile(const int8_t *inputs, const int8_t *weights, size_t wid
                   sums[n / HALF_VECTORS][n % HALF_VECTORS]);
 }
 
-static void integer_product(const IntegerProduct *job)
+static void matmul_int8(const MatmulInt8 *job)
 {
     integer_product_in_halves(job, TOKENS, integer_tile);
 }
 
-static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_t first, Lookahead *lookahead,
+static void grouped_tile(const MatmulGrouped *job, const uint8_t *levels, size_t first, Lookahead *lookahead,
                          Vector totals[TOKENS][PANEL / LANES])
 {
     const int8_t *inputs = job->inputs + activation_offset(first, job->width);
@@ -71,8 +71,8 @@ static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_
 
 static void product_kernels_fill(Kernels *kernels)
 {
-    kernels->integer_product = integer_product;
-    kernels->grouped_product = grouped_product;
+    kernels->matmul_int8 = matmul_int8;
+    kernels->matmul_grouped = matmul_grouped;
     kernels->has_signed_levels = true;
 }
 

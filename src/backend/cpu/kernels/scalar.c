@@ -36,13 +36,13 @@ static void layer_norm(float *output, const float *input, const float *weights, 
         output[i] = output[i] * factor * weights[i] + biases[i];
 }
 
-static void rope(float *values, const float *turns, size_t half)
+static void rope(float *values, const float *cos_sin, size_t half)
 {
     for (size_t i = 0; i < half; i++) {
         float x = values[i];
         float y = values[i + half];
-        values[i] = x * turns[i] - y * turns[i + half];
-        values[i + half] = y * turns[i] + x * turns[i + half];
+        values[i] = x * cos_sin[i] - y * cos_sin[i + half];
+        values[i + half] = y * cos_sin[i] + x * cos_sin[i + half];
     }
 }
 
@@ -62,7 +62,7 @@ static void convolve(float *output, const float *const rows[4], const float *tap
     }
 }
 
-static void recur_token(const Recurrence *job, size_t t, float *state, float *values)
+static void recur_token(const DeltaRule *job, size_t t, float *state, float *values)
 {
     const float *key = job->keys + t * job->key_width;
     const float *query = job->queries + t * job->key_width;
@@ -72,7 +72,7 @@ static void recur_token(const Recurrence *job, size_t t, float *state, float *va
         for (size_t j = 0; j < STATE_STEP; j++)
             change[j] += key[i] * state[i * STATE_STEP + j];
     for (size_t j = 0; j < STATE_STEP; j++)
-        change[j] = job->strengths[t] * (values[j] - job->decays[t] * change[j]);
+        change[j] = job->betas[t] * (values[j] - job->decays[t] * change[j]);
     for (size_t i = 0; i < job->key_width; i++) {
         for (size_t j = 0; j < STATE_STEP; j++) {
             state[i * STATE_STEP + j] = job->decays[t] * state[i * STATE_STEP + j] + key[i] * change[j];
@@ -82,7 +82,7 @@ static void recur_token(const Recurrence *job, size_t t, float *state, float *va
     memcpy(values, output, sizeof output);
 }
 
-static void recur(const Recurrence *job)
+static void delta_rule(const DeltaRule *job)
 {
     for (size_t column = 0; column < job->value_width; column += STATE_STEP)
         for (size_t t = 0; t < job->tokens; t++)
@@ -146,22 +146,22 @@ static void look_up(const uint8_t *nibbles, const int8_t levels[NIBBLE_LEVELS], 
         weights[i] = levels[nibbles[nibble_offset(i)] >> nibble_shift(i) & 15];
 }
 
-static void results_write(const Outlet *outlet, size_t token, const float results[PANEL])
+static void results_write(const OutputTile *tile, size_t token, const float results[PANEL])
 {
-    float *output = outlet->data + token * outlet->stride;
-    if (outlet->edge == EDGE_SWIGLU) {
+    float *output = tile->data + token * tile->stride;
+    if (tile->epilogue == EPILOGUE_SWIGLU) {
         for (size_t j = 0; j < PANEL / 2; j++)
             output[j] = results[j] * sigmoid(results[j]) * results[j + PANEL / 2];
-    } else if (outlet->edge == EDGE_GELU) {
+    } else if (tile->epilogue == EPILOGUE_GELU) {
         for (size_t j = 0; j < PANEL; j++)
             output[j] = results[j] * sigmoid(results[j] * (GELU_LINEAR + GELU_CUBIC * results[j] * results[j]));
     } else {
         for (size_t j = 0; j < PANEL; j++)
-            output[j] = results[j] + (outlet->edge == EDGE_ADD ? output[j] : 0);
+            output[j] = results[j] + (tile->epilogue == EPILOGUE_ADD ? output[j] : 0);
     }
 }
 
-static void float_product(const FloatProduct *job)
+static void matmul_f32(const MatmulF32 *job)
 {
     for (size_t t = 0; t < job->tokens; t++) {
         float totals[PANEL] = {0};
@@ -175,12 +175,12 @@ static void float_product(const FloatProduct *job)
             for (size_t j = 0; j < PANEL; j++)
                 totals[j] += sums[j];
         }
-        results_write(&job->outlet, t, totals);
+        results_write(&job->output, t, totals);
     }
 }
 
 /* Gathers each output's weights into a row first: plain dot products are what compilers vectorise well. */
-static void integer_product(const IntegerProduct *job)
+static void matmul_int8(const MatmulInt8 *job)
 {
     memset(job->scratch, 0, job->tokens * PANEL * sizeof *job->scratch);
     for (size_t start = 0; start < job->width; start += CHUNK) {
@@ -203,7 +203,7 @@ static void integer_product(const IntegerProduct *job)
         for (size_t j = 0; j < PANEL; j++)
             results[j] = (float)job->scratch[t * PANEL + j] * (job->input_scales[t] * job->weight_scales[j]) +
                          job->biases[job->bias_starts[t] + j];
-        results_write(&job->outlet, t, results);
+        results_write(&job->output, t, results);
     }
 }
 
@@ -216,7 +216,7 @@ static int32_t group_sum(const int8_t *inputs, const uint8_t *levels, size_t cou
     return sum;
 }
 
-static void grouped_product(const GroupedProduct *job)
+static void matmul_grouped(const MatmulGrouped *job)
 {
     size_t width = job->width;
     for (size_t j = 0; j < PANEL; j++)
@@ -237,7 +237,7 @@ static void grouped_product(const GroupedProduct *job)
                     (float)group_sum(inputs, job->scratch + j * width + start, size_min(job->group, width - start)) *
                     job->weight_scales[g * PANEL + j] * job->input_scales[t * job->stride + g];
         }
-        results_write(&job->outlet, t, totals);
+        results_write(&job->output, t, totals);
     }
 }
 
@@ -299,15 +299,15 @@ void kernels_fill_scalar(Kernels *kernels)
                          .rope = rope,
                          .gate = gate,
                          .convolve = convolve,
-                         .recur = recur,
+                         .delta_rule = delta_rule,
                          .quantize = quantize,
                          .quantize_weights = quantize,
                          .rotate = rotate,
                          .quantize_groups = quantize_groups,
                          .look_up = look_up,
-                         .grouped_product = grouped_product,
-                         .float_product = float_product,
-                         .integer_product = integer_product,
+                         .matmul_grouped = matmul_grouped,
+                         .matmul_f32 = matmul_f32,
+                         .matmul_int8 = matmul_int8,
                          .exact_attention = attention,
                          .fast_attention = attention};
 }

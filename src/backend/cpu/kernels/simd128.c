@@ -77,7 +77,7 @@ static __attribute__((noinline)) void panel_add(int32_t *output, const Widened *
     }
 }
 
-static void integer_product(const IntegerProduct *job)
+static void matmul_int8(const MatmulInt8 *job)
 {
     Widened wide;
     size_t width = job->width;
@@ -93,7 +93,7 @@ static void integer_product(const IntegerProduct *job)
         sums_write(job, t, job->scratch + t * PANEL);
 }
 
-static void grouped_tile(const GroupedProduct *job, const uint8_t *levels, size_t first, Lookahead *lookahead,
+static void grouped_tile(const MatmulGrouped *job, const uint8_t *levels, size_t first, Lookahead *lookahead,
                          Vector totals[GROUPED_TOKENS][PANEL / LANES])
 {
     (void)lookahead; /* WebAssembly cannot prefetch */
@@ -134,8 +134,8 @@ void kernels_fill_simd128(Kernels *kernels)
     row_kernels_fill(kernels);
     tile_kernels_fill(kernels);
     pair_kernels_fill(kernels);
-    kernels->integer_product = integer_product;
+    kernels->matmul_int8 = matmul_int8;
     kernels->look_up = look_up;
-    kernels->grouped_product = grouped_product;
+    kernels->matmul_grouped = matmul_grouped;
     kernels->has_signed_levels = true;
 }

@@ -19,7 +19,7 @@ static const uint8_t *nibbles_spread(const uint8_t *restrict nibbles, uint8_t *r
     return bytes;
 }
 
-static void grouped_product(const GroupedProduct *job)
+static void matmul_grouped(const MatmulGrouped *job)
 {
     const uint8_t *levels = job->bits == 4 ? nibbles_spread(job->levels, job->scratch, job->width) : job->levels;
     Lookahead lookahead = lookahead_over(job->next, job->next_bytes,
@@ -29,7 +29,7 @@ static void grouped_product(const GroupedProduct *job)
         Vector totals[GROUPED_TOKENS][PANEL / LANES];
         for (size_t t = 0; t < GROUPED_TOKENS; t++) {
             size_t token = first + size_min(t, tokens - 1);
-            outlet_prefetch(&job->outlet, token);
+            output_prefetch(&job->output, token);
             memcpy(totals[t], job->biases + job->bias_starts[token], sizeof totals[t]);
         }
         Strip strip = {job->float_inputs + first * job->stride,
@@ -43,7 +43,7 @@ static void grouped_product(const GroupedProduct *job)
         strip_multiply(strip, tokens, PANEL);
         grouped_tile(job, levels, first, &lookahead, totals);
         for (size_t t = 0; t < tokens; t++)
-            results_write(job->outlet.edge, job->outlet.data + (first + t) * job->outlet.stride, totals[t]);
+            results_write(job->output.epilogue, job->output.data + (first + t) * job->output.stride, totals[t]);
     }
 }
 

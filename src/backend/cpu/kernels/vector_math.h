@@ -48,16 +48,16 @@ static inline Vector vector_sigmoid(Vector x)
     return (Vector)((Bits)sigmoid & ~(Bits)(x < vector_of(-60)));
 }
 
-ALWAYS_INLINE void results_write(Edge edge, float *output, const Vector results[PANEL / LANES])
+ALWAYS_INLINE void results_write(Epilogue epilogue, float *output, const Vector results[PANEL / LANES])
 {
     enum { HALF = PANEL / LANES / 2 };
-    if (edge == EDGE_SWIGLU) {
+    if (epilogue == EPILOGUE_SWIGLU) {
         UNROLLED
         for (size_t j = 0; j < HALF; j++)
             vector_store(output + j * LANES, results[j] * vector_sigmoid(results[j]) * results[j + HALF]);
         return;
     }
-    if (edge == EDGE_GELU) {
+    if (epilogue == EPILOGUE_GELU) {
         UNROLLED
         for (size_t j = 0; j < PANEL / LANES; j++) {
             Vector x = results[j];
@@ -68,11 +68,12 @@ ALWAYS_INLINE void results_write(Edge edge, float *output, const Vector results[
     }
     UNROLLED
     for (size_t j = 0; j < PANEL / LANES; j++)
-        vector_store(output + j * LANES, edge == EDGE_ADD ? results[j] + vector_load(output + j * LANES) : results[j]);
+        vector_store(output + j * LANES,
+                     epilogue == EPILOGUE_ADD ? results[j] + vector_load(output + j * LANES) : results[j]);
 }
 
 /* Scales one token's integer sums back to floats, and sends them out. */
-ALWAYS_INLINE void sums_write(const IntegerProduct *job, size_t token, const int32_t sums[PANEL])
+ALWAYS_INLINE void sums_write(const MatmulInt8 *job, size_t token, const int32_t sums[PANEL])
 {
     Vector results[PANEL / LANES];
     const float *biases = job->biases + job->bias_starts[token];
@@ -81,22 +82,22 @@ ALWAYS_INLINE void sums_write(const IntegerProduct *job, size_t token, const int
         Vector scale = vector_of(job->input_scales[token]) * vector_load(job->weight_scales + j * LANES);
         results[j] = vector_fma(vector_load_integers(sums + j * LANES), scale, vector_load(biases + j * LANES));
     }
-    results_write(job->outlet.edge, job->outlet.data + token * job->outlet.stride, results);
+    results_write(job->output.epilogue, job->output.data + token * job->output.stride, results);
 }
 
 /* Adds a group's integer sums, scaled, to vector `j` of a token's totals. */
-ALWAYS_INLINE Vector group_add(const GroupedProduct *job, size_t token, size_t g, size_t j, Vector sums, Vector totals)
+ALWAYS_INLINE Vector group_add(const MatmulGrouped *job, size_t token, size_t g, size_t j, Vector sums, Vector totals)
 {
     Vector product = sums * vector_load(job->weight_scales + g * PANEL + j * LANES);
     return vector_fma(product, vector_of(job->input_scales[token * job->stride + g]), totals);
 }
 
 /* Starts to fetch where a token's results go, while they are being computed. */
-static inline void outlet_prefetch(const Outlet *outlet, size_t token)
+static inline void output_prefetch(const OutputTile *tile, size_t token)
 {
-    const float *output = outlet->data + token * outlet->stride;
+    const float *output = tile->data + token * tile->stride;
     __builtin_prefetch(output, 1, 2);
-    if (outlet->edge != EDGE_SWIGLU)
+    if (tile->epilogue != EPILOGUE_SWIGLU)
         __builtin_prefetch(output + PANEL / 2, 1, 2);
 }
 
@@ -112,7 +113,7 @@ static inline Lookahead lookahead_over(const void *next, size_t bytes, size_t st
     return (Lookahead){next, (const int8_t *)next + bytes, divide_up(bytes / 64, steps)};
 }
 
-static inline Lookahead lookahead_start(const IntegerProduct *job, size_t steps)
+static inline Lookahead lookahead_start(const MatmulInt8 *job, size_t steps)
 {
     return lookahead_over(job->next_weights, job->next_bytes, steps);
 }
@@ -127,7 +128,7 @@ static inline void lookahead_step(Lookahead *lookahead)
 typedef void HalfTile(const int8_t *inputs, const int8_t *weights, size_t width, Lookahead *lookahead, int32_t *output);
 
 /* `tile_tokens` divides TILE_TOKENS. Half a panel at a time keeps the weights in L1. */
-ALWAYS_INLINE void integer_product_in_halves(const IntegerProduct *job, size_t tile_tokens, HalfTile *tile)
+ALWAYS_INLINE void integer_product_in_halves(const MatmulInt8 *job, size_t tile_tokens, HalfTile *tile)
 {
     size_t width = job->width;
     Lookahead lookahead = lookahead_start(job, 2 * divide_up(job->tokens, tile_tokens) * (width / CHUNK));

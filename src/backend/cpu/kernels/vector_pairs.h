@@ -174,7 +174,7 @@ static inline char *query_pairs(const AttendJob *job, size_t query)
     return (char *)(query_scales(job) + MAX_QUERIES + query * job->width / 2);
 }
 
-static void scores_compute(const AttendJob *job, Patch patch, size_t padded)
+static void scores_compute(const AttendJob *job, ScoreTile patch, size_t padded)
 {
     size_t pairs = job->width / 2;
     for (size_t s = 0; s < padded; s += STRIP) {
@@ -195,7 +195,7 @@ static void scores_compute(const AttendJob *job, Patch patch, size_t padded)
 
 /* Each step is a loop of its own over the queries, so that their reductions overlap. The values' scales go into the
  * weights. */
-static void weights_compute(const AttendJob *job, Softmax *softmax, Patch patch, size_t padded, float *scales)
+static void weights_compute(const AttendJob *job, Softmax *softmax, ScoreTile patch, size_t padded, float *scales)
 {
     float value_scales[SPAN_KEYS];
     for (size_t s = 0; s < padded; s += PAGE_KEYS)
@@ -223,7 +223,7 @@ static void weights_compute(const AttendJob *job, Softmax *softmax, Patch patch,
                     1 / scales[r]);
 }
 
-static void pair_patch_add(const AttendJob *job, Softmax *softmax, Patch patch)
+static void pair_patch_add(const AttendJob *job, Softmax *softmax, ScoreTile patch)
 {
     size_t padded = round_up(patch.keys, STRIP);
     float scales[QUERY_TILE];

@@ -49,13 +49,13 @@ static void layer_norm(float *output, const float *input, const float *weights, 
     }
 }
 
-static void rope(float *values, const float *turns, size_t half)
+static void rope(float *values, const float *cos_sin, size_t half)
 {
     for (size_t i = 0; i < half; i += LANES) {
         Vector x = vector_load_part(values + i, half - i);
         Vector y = vector_load_part(values + half + i, half - i);
-        Vector cosine = vector_load_part(turns + i, half - i);
-        Vector sine = vector_load_part(turns + half + i, half - i);
+        Vector cosine = vector_load_part(cos_sin + i, half - i);
+        Vector sine = vector_load_part(cos_sin + half + i, half - i);
         vector_store_part(values + i, x * cosine - y * sine, half - i);
         vector_store_part(values + half + i, y * cosine + x * sine, half - i);
     }
@@ -200,7 +200,7 @@ enum { STATE_VECTORS = STATE_STEP / LANES < 4 ? STATE_STEP / LANES : 4 };
 
 /* A strip of the state's columns, which stay in L1 for all tokens. The sweep that updates them for one token also
  * takes their product with the next token's key; that is the same sum, in the same order, as the opening sweep's. */
-static void recur_strip(const Recurrence *job, float *state, float *values)
+static void recur_strip(const DeltaRule *job, float *state, float *values)
 {
     size_t key_width = job->key_width;
     Vector recalled[STATE_VECTORS] = {0};
@@ -219,7 +219,7 @@ static void recur_strip(const Recurrence *job, float *state, float *values)
         Vector output[STATE_VECTORS] = {0};
         UNROLLED
         for (size_t j = 0; j < STATE_VECTORS; j++) {
-            change[j] = vector_of(job->strengths[t]) * (vector_load(values + j * LANES) - decay * recalled[j]);
+            change[j] = vector_of(job->betas[t]) * (vector_load(values + j * LANES) - decay * recalled[j]);
             recalled[j] = vector_of(0);
         }
         for (size_t i = 0; i < key_width; i++) {
@@ -241,7 +241,7 @@ static void recur_strip(const Recurrence *job, float *state, float *values)
     }
 }
 
-static void recur(const Recurrence *job)
+static void delta_rule(const DeltaRule *job)
 {
     for (size_t column = 0; column < job->value_width; column += STATE_VECTORS * (size_t)LANES) {
         size_t within = column % STATE_STEP;
@@ -257,7 +257,7 @@ static void row_kernels_fill(Kernels *kernels)
     kernels->rope = rope;
     kernels->gate = gate;
     kernels->convolve = convolve;
-    kernels->recur = recur;
+    kernels->delta_rule = delta_rule;
     kernels->quantize = quantize;
     kernels->quantize_weights = quantize;
     kernels->rotate = rotate;

@@ -17,11 +17,11 @@ typedef struct {
 typedef struct {
     size_t first_query, queries;
     size_t first_key, keys;
-} Patch;
+} ScoreTile;
 
 static const float masked_score = -1e30F;
 
-static inline size_t keys_seen(const AttendJob *job, Patch patch, size_t query)
+static inline size_t keys_seen(const AttendJob *job, ScoreTile patch, size_t query)
 {
     return size_min(size_max(job->visible[query], patch.first_key) - patch.first_key, patch.keys);
 }
@@ -59,14 +59,14 @@ static inline void query_admit(Softmax *softmax, const AttendJob *job, size_t qu
 }
 
 /* The patch's scores start the scratch, as [QUERY_TILE][SPAN_KEYS]. */
-static inline void softmax_admit(Softmax *softmax, const AttendJob *job, Patch patch, size_t padded)
+static inline void softmax_admit(Softmax *softmax, const AttendJob *job, ScoreTile patch, size_t padded)
 {
     for (size_t r = 0, query = patch.first_query; r < patch.queries; r++, query++)
         query_admit(softmax, job, query, job->scratch + r * SPAN_KEYS, keys_seen(job, patch, query), padded);
 }
 
 /* `add_patch` adds the patch's weighted values to the outputs, and its weights to the totals. */
-ALWAYS_INLINE void attend_in_patches(const AttendJob *job, void (*add_patch)(const AttendJob *, Softmax *, Patch))
+ALWAYS_INLINE void attend_in_patches(const AttendJob *job, void (*add_patch)(const AttendJob *, Softmax *, ScoreTile))
 {
     Softmax softmax;
     for (size_t q = 0; q < job->count; q++) {
@@ -76,7 +76,7 @@ ALWAYS_INLINE void attend_in_patches(const AttendJob *job, void (*add_patch)(con
     memset(job->outputs, 0, round_up(job->count, QUERY_TILE) * job->width * sizeof(float));
     for (size_t first_key = 0; first_key < job->visible[job->count - 1]; first_key += SPAN_KEYS) {
         for (size_t first = 0; first < job->count; first += QUERY_TILE) {
-            Patch patch = {first, size_min(QUERY_TILE, job->count - first), first_key, SPAN_KEYS};
+            ScoreTile patch = {first, size_min(QUERY_TILE, job->count - first), first_key, SPAN_KEYS};
             patch.keys = keys_seen(job, patch, first + patch.queries - 1);
             if (patch.keys > 0)
                 add_patch(job, &softmax, patch);

@@ -63,7 +63,7 @@ static void strip_multiply(Strip strip, size_t rows, size_t columns)
 }
 
 /* Inputs go 128 at a time, which keeps their weights in L1, and rounds less than one long sum would. */
-static void float_product(const FloatProduct *job)
+static void matmul_f32(const MatmulF32 *job)
 {
     enum { TOKENS = 48, DEPTH = 128 };
     for (size_t first = 0; first < job->tokens; first += TOKENS) {
@@ -83,12 +83,12 @@ static void float_product(const FloatProduct *job)
             strip_multiply(strip, tokens, PANEL);
         }
         for (size_t t = 0; t < tokens; t++)
-            results_write(job->outlet.edge, job->outlet.data + (first + t) * job->outlet.stride, totals[t]);
+            results_write(job->output.epilogue, job->output.data + (first + t) * job->output.stride, totals[t]);
     }
 }
 
 /* Pages are laid out as the scalar kernels store them. */
-static void float_patch_add(const AttendJob *job, Softmax *softmax, Patch patch)
+static void float_patch_add(const AttendJob *job, Softmax *softmax, ScoreTile patch)
 {
     size_t width = job->width;
     size_t padded = round_up(patch.keys, 2 * (size_t)LANES);
@@ -133,7 +133,7 @@ static void float_attend(const AttendJob *job)
 
 static inline void tile_kernels_fill(Kernels *kernels)
 {
-    kernels->float_product = float_product;
+    kernels->matmul_f32 = matmul_f32;
     kernels->exact_attention.attend = float_attend;
     kernels->fast_attention = kernels->exact_attention;
 }
