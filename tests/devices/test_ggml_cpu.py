@@ -97,13 +97,13 @@ def test_trees_saved_prefixes_and_batches_answer_as_the_cpu(env, name):
         assert computed[0] == computed[1]
 
 
-@pytest.mark.parametrize("name", ["decision2-qwen3", "decision2-qwen35"])
-def test_a_pool_that_is_full_gives_way_and_long_rows_run_layer_by_layer(env, name):
-    """Two MiB hold a few of these prefixes. The last two rows are too long for one block, and for one graph."""
+@pytest.mark.parametrize(("name", "lengths"), [("decision2-qwen3", [1100, 4100]), ("d3-causal", [4100])])
+def test_a_pool_that_is_full_gives_way_and_long_rows_run_layer_by_layer(env, name, lengths):
+    """Two MiB hold a few of these prefixes. The last rows are too long for one block, and for one graph."""
     requests = [request for seed in (1, 2, 1) for request in grown_requests(seed, False)]
     question = {"q": {"type": "noul", "instructions": "Late?"}}
     requests += [
-        {"state": " a" * count, "questions": question, "options": {"long_context": True}} for count in (1500, 4200)
+        {"state": " a" * count, "questions": question, "options": {"long_context": True}} for count in lengths
     ]
     with (
         Server("-m", PACKAGES[name], *EXACT, "--cache-mb", 2, env=env) as device,

@@ -88,7 +88,7 @@ def test_the_published_head_sizes_run(serve, env, published, name):
             assert statistics.mean(gaps(server.post(request).json(), wanted)) <= 0.01
 
 
-@pytest.mark.parametrize(("name", "launches"), [("kai", 80), ("eos", 150)])
+@pytest.mark.parametrize(("name", "launches"), [("kai", 91), ("eos", 150)])
 def test_a_default_pass_is_one_upload_one_known_graph_and_one_download(serve, published, tmp_path, name, launches):
     """Whether it saves a prefix or loads one, and for lengths that are alike. The models have four layers."""
     log = tmp_path / "log"

@@ -109,7 +109,7 @@ static Node *heads_attend(const GraphBuilder *builder, Node *queries, Node *keys
         if (ggml_backend_dev_supports_op(builder->device->queue.device, fused))
             return fused;
     }
-    Node *scores = ggml_soft_max_ext(context, node_matmul(context, keys, queries), mask, scale, 0);
+    Node *scores = ggml_soft_max_ext(context, node_matmul(context, keys, ggml_cont(context, queries)), mask, scale, 0);
     Node *sums = node_matmul(context, ggml_cont(context, ggml_transpose(context, values)), scores);
     return ggml_cont(context, ggml_permute(context, sums, 0, 2, 1, 3));
 }
