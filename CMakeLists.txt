@@ -88,8 +88,8 @@ target_include_directories(decisor INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_
 set_target_properties(decisor PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # The program holds its own copy of the core, so it runs from anywhere.
-file(GLOB program_sources CONFIGURE_DEPENDS app/*.c app/quantizer/*.c)
-list(FILTER program_sources EXCLUDE REGEX "/main.c$")
+file(GLOB program_sources CONFIGURE_DEPENDS app/cli/*.c app/input/*.c app/commands/*.c app/commands/bench/*.c
+     app/quantizer/*.c)
 add_library(decisor_commands OBJECT ${program_sources})
 target_include_directories(decisor_commands PUBLIC app)
 find_package(Iconv REQUIRED) # part of libc, but on macOS
@@ -109,7 +109,7 @@ function(decisor_embed name file)
   target_sources(decisor_commands PRIVATE "${output}")
 endfunction()
 decisor_embed(example examples/damaged-order.json)
-decisor_embed(tool app/mcp_tool.json)
+decisor_embed(tool app/commands/mcp_tool.json)
 
 if(DECISOR_SERVER)
   find_package(ZLIB REQUIRED)
@@ -131,11 +131,11 @@ endif()
 if(DECISOR_BATCH)
   find_package(ZLIB REQUIRED)
   find_library(CSV_LIBRARY csv REQUIRED)
-  file(GLOB data_sources CONFIGURE_DEPENDS app/rows/*.c app/batch/*.c app/eval/*.c)
+  file(GLOB data_sources CONFIGURE_DEPENDS app/input/rows/*.c app/commands/batch/*.c app/commands/eval/*.c)
   target_sources(decisor_commands PRIVATE ${data_sources})
   target_compile_definitions(decisor_commands PRIVATE DECISOR_WITH_BATCH)
   target_link_libraries(decisor_commands PUBLIC "${CSV_LIBRARY}" ZLIB::ZLIB)
-  decisor_embed(report_style app/eval/report.css)
+  decisor_embed(report_style app/commands/eval/report.css)
 endif()
 
 if(DECISOR_GGML)

@@ -9,7 +9,7 @@ extern const Text embedded_openapi;                                /* app/server
 extern const Text embedded_index, embedded_style, embedded_script; /* app/web/ */
 extern const Text embedded_answers, embedded_backend, embedded_editor, embedded_examples, embedded_media, embedded_page,
     embedded_request;                    /* app/web/playground/ */
-extern const Text embedded_report_style; /* app/eval/report.css */
-extern const Text embedded_tool;         /* app/mcp_tool.json */
+extern const Text embedded_report_style; /* app/commands/eval/report.css */
+extern const Text embedded_tool;         /* app/commands/mcp_tool.json */
 
 #endif

@@ -1,8 +1,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "command.h"
-#include "terminal.h"
+#include "cli/command.h"
+#include "cli/terminal.h"
 
 enum { EXIT_WRONG_INPUT = 2 };
 

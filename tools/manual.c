@@ -1,5 +1,5 @@
 /* Prints the man page, or a shell's completions, from the tables behind --help. Usage: manual man|bash|zsh|fish */
-#include "command.h"
+#include "cli/command.h"
 
 /* Writes `text` with each of the `special` characters after a backslash. */
 static void escaped_print(const char *text, const char *special)

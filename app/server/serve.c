@@ -11,8 +11,8 @@
 #include <malloc.h>
 #endif
 
+#include "cli/terminal.h"
 #include "server/server.h"
-#include "terminal.h"
 
 static int socket_listen(const struct addrinfo *address)
 {

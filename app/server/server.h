@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 #include "base/system.h"
-#include "command.h"
+#include "cli/command.h"
 #include "engine/engine.h"
 #include "protocol/refusal.h"
 #include "server/log.h"

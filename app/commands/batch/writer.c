@@ -1,0 +1,318 @@
+#include "commands/batch/writer.h"
+
+#include <csv.h>
+
+#include "cli/terminal.h"
+#include "commands/batch/output.h"
+#include "input/rows/formula.h"
+#include "input/rows/names.h"
+#include "protocol/request.h"
+
+enum { MAX_COLUMNS = 16384 }; /* as many as spreadsheets take */
+
+static const Column *columns_of(const Writer *writer, size_t *count)
+{
+    *count = writer->columns.length / sizeof(Column);
+    return (const void *)writer->columns.data;
+}
+
+/* A new column goes after the last of its question. `hint` is where the next one is likely to be. */
+static bool column_add(Writer *writer, Column column, size_t *hint, Error *error)
+{
+    size_t count = 0;
+    const Column *columns = columns_of(writer, &count);
+    size_t place = 0;
+    for (size_t step = 0; step < count; step++) {
+        size_t i = (*hint + step) % count;
+        if (text_compare(columns[i].question, column.question) != 0)
+            continue;
+        if (columns[i].is_probability == column.is_probability && text_compare(columns[i].option, column.option) == 0) {
+            *hint = i + 1;
+            return true;
+        }
+        place = size_max(place, i + 1);
+    }
+    if (count == MAX_COLUMNS)
+        return fail(error, DECISOR_ERROR_ARGUMENT,
+                    "the questions would make over 16,384 columns; write JSON Lines instead");
+    column.question.data = arena_copy(&writer->arena, column.question);
+    column.option.data = arena_copy(&writer->arena, column.option);
+    if (!buffer_extend(&writer->columns, sizeof column) || writer->arena.failed)
+        return fail_memory(error);
+    place = place ? place : count;
+    Column *grown = (void *)writer->columns.data;
+    memmove(grown + place + 1, grown + place, (count - place) * sizeof column);
+    grown[place] = column;
+    return true;
+}
+
+static bool questions_add(Writer *writer, const Json *questions, Error *error)
+{
+    Request request = {0};
+    size_t hint = 0;
+    bool ok = true;
+    for (size_t i = 0; ok && json_is(questions, JSON_OBJECT) && i < questions->count; i++) {
+        Question question = {.id = questions->members[i].key};
+        if (!question_read(&request, &question, &questions->members[i].value))
+            continue;
+        ok = column_add(writer, (Column){question.id, text_of(""), false}, &hint, error);
+        for (size_t j = 0; ok && j < question.option_count; j++)
+            ok = column_add(writer, (Column){question.id, question.options[j].key, true}, &hint, error);
+    }
+    ok = ok && (!request.arena.failed || fail_memory(error));
+    request_free(&request);
+    return ok;
+}
+
+static bool columns_find(Writer *writer, const Arguments *arguments, Error *error)
+{
+    const DataSet *set = writer->set;
+    if (!questions_add(writer, set->questions, error))
+        return false;
+    if (set->questions && set->is_table)
+        return true;
+    const char *questions = argument_last(arguments, OPTION_QUESTIONS);
+    if (!stream_is_file(&set->lines.stream) || (questions && !file_exists(questions)))
+        return set->questions || fail(error, DECISOR_ERROR_ARGUMENT,
+                                      "a table's columns must be known before its first row; give --questions, read "
+                                      "from a file, or write JSON Lines");
+    DataSet again = {0};
+    DataRow row = {0};
+    bool ok = data_set_open(&again, arguments, error);
+    while (ok && (ok = data_set_read(&again, &row, error)) && row.number > 0)
+        ok = row.questions == again.questions || questions_add(writer, row.questions, error);
+    data_row_free(&row);
+    data_set_close(&again);
+    return ok;
+}
+
+/* The input's own, so that the table opens where that came from. From TSV to .csv is a wish for commas. */
+static char csv_delimiter(const DataSet *set)
+{
+    char own = set->table.dialect.delimiter;
+    return (char)(own == ';' || own == '|' || (own == '\t' && path_ends_with(set->path, ".csv")) ? own : ',');
+}
+
+bool writer_open(Writer *writer, const char *path, const DataSet *set, const Arguments *arguments, Error *error)
+{
+    writer->set = set;
+    if (!path || path_ends_with(path, ".jsonl") || path_ends_with(path, ".ndjson"))
+        return true;
+    writer->delimiter = (char)(path_ends_with(path, ".csv")   ? csv_delimiter(set)
+                               : path_ends_with(path, ".tsv") ? '\t'
+                                                              : 0);
+    /* A spreadsheet that saves in a code page knows UTF-8 only by its mark. */
+    writer->has_byte_order_mark = set->lines.stream.decoder.is_marked || set->lines.stream.decoder.converts;
+    writer->escapes_input = true;
+    if (writer->delimiter)
+        return columns_find(writer, arguments, error);
+    return path_is_stream(path) ||
+           fail(error, DECISOR_ERROR_ARGUMENT, "%s: the output's name must end with .jsonl, .csv or .tsv", path);
+}
+
+void writer_continue_version_1(Writer *writer, const char *path)
+{
+    if (path_ends_with(path, ".csv"))
+        writer->delimiter = ',';
+    writer->escapes_input = false;
+}
+
+static bool has_any(Text text, const char *characters)
+{
+    for (size_t i = 0; i < text.length; i++)
+        if (text.data[i] && strchr(characters, text.data[i]))
+            return true;
+    return false;
+}
+
+/* Semicolons and tabs are quoted too, since a spreadsheet may take either for the delimiter. */
+static void cell_write(const Writer *writer, Buffer *output, Text cell)
+{
+    if (has_any(cell, writer->delimiter == '\t' ? "\t\"\r\n" : ",;\t\"\r\n") ||
+        memchr(cell.data, writer->delimiter, cell.length) || text_trimmed(cell).length < cell.length) {
+        size_t length = csv_write(NULL, 0, cell.data, cell.length);
+        void *room = buffer_extend(output, length);
+        if (room)
+            csv_write(room, length, cell.data, cell.length);
+    } else {
+        buffer_append_text(output, cell);
+    }
+    buffer_append(output, &writer->delimiter, 1);
+}
+
+static void escaped_cell_write(const Writer *writer, Buffer *output, Text cell)
+{
+    Buffer text = {0};
+    if (cell_is_formula(cell))
+        buffer_append_string(&text, "'");
+    buffer_append_text(&text, cell);
+    cell_write(writer, output, buffer_text(&text));
+    output->failed |= text.failed;
+    buffer_free(&text);
+}
+
+static void input_cell_write(const Writer *writer, Buffer *output, Text cell)
+{
+    (writer->escapes_input ? escaped_cell_write : cell_write)(writer, output, cell);
+}
+
+static void value_write(const Writer *writer, Buffer *output, const Json *value)
+{
+    Buffer text = {0};
+    if (!json_is_missing(value))
+        json_write_unquoted(&text, value, JSON_COMPACT);
+    escaped_cell_write(writer, output, buffer_text(&text));
+    output->failed |= text.failed;
+    buffer_free(&text);
+}
+
+static bool record_close(Buffer *output, Error *error)
+{
+    if (!buffer_check(output, error))
+        return false;
+    output->data[output->length - 1] = '\n';
+    return true;
+}
+
+static bool name_is_taken(const Buffer *names, Text name)
+{
+    for (size_t i = 0; i < names->length / sizeof name; i++)
+        if (text_compare(((const Text *)(const void *)names->data)[i], name) == 0)
+            return true;
+    return false;
+}
+
+/* Two columns of one name would be misread, and the user's own must keep theirs. */
+static void name_write(const Writer *writer, Buffer *output, Buffer *names, Arena *arena, Column column)
+{
+    Buffer name = {0};
+    buffer_append_text(&name, column.question);
+    buffer_append_string(&name, column.is_probability ? "." : "");
+    buffer_append_text(&name, column.option);
+    Text plain = buffer_text(&name);
+    for (unsigned copy = 2; !name.failed && name_is_taken(names, buffer_text(&name)); copy++) {
+        buffer_truncate(&name, plain.length);
+        buffer_printf(&name, "_%u", copy);
+    }
+    Text chosen = {arena_copy(arena, buffer_text(&name)), name.length};
+    output->failed |= name.failed || !chosen.data;
+    if (chosen.data && chosen.length > plain.length)
+        terminal_note("there is a column \"%.*s\" already, so the new one is \"%s\"", (int)plain.length, chosen.data,
+                      chosen.data);
+    if (chosen.data)
+        buffer_append(names, &chosen, sizeof chosen);
+    escaped_cell_write(writer, output, buffer_text(&name));
+    buffer_free(&name);
+}
+
+bool writer_header(const Writer *writer, Buffer *output, Error *error)
+{
+    if (!writer->delimiter)
+        return true;
+    const DataSet *set = writer->set;
+    Buffer names = {0};
+    Arena arena = {0};
+    buffer_append_string(output, writer->has_byte_order_mark ? "\xEF\xBB\xBF" : "");
+    for (size_t i = 0; set->is_table && i < set->table.header.count; i++) {
+        input_cell_write(writer, output, set->table.header.cells[i]);
+        buffer_append(&names, &set->table.header.cells[i], sizeof(Text));
+    }
+    for (size_t i = 0; !set->is_table && i <= set->state_count; i++)
+        name_write(writer, output, &names, &arena,
+                   (Column){i ? set->state_names[i - 1] : set->id_name, text_of(""), false});
+    size_t count = 0;
+    const Column *columns = columns_of(writer, &count);
+    for (size_t i = 0; i <= count; i++)
+        name_write(writer, output, &names, &arena,
+                   i < count ? columns[i] : (Column){text_of("error"), text_of(""), false});
+    output->failed |= names.failed;
+    buffer_free(&names);
+    arena_free(&arena);
+    return record_close(output, error);
+}
+
+/* NULL where the row was not asked that. `room` holds a value that the answer does not spell out. */
+static const Json *column_value(const Column *column, const Json *answers, Json *room)
+{
+    const Json *answer = json_get_text(answers, column->question);
+    const Json *listed = json_get(answer, "probabilities");
+    double yes = 0;
+    if (json_to_double(json_get(answer, "noul"), &yes)) {
+        *room = column->is_probability ? (Json){JSON_FLOAT, .number = text_is(column->option, "true") ? yes : 1 - yes}
+                                       : (Json){yes > 1 - yes ? JSON_TRUE : JSON_FALSE, .count = 0};
+        return !column->is_probability || text_is(column->option, "true") || text_is(column->option, "false") ? room
+                                                                                                              : NULL;
+    }
+    if (column->is_probability || !listed)
+        return json_get_text(listed, column->option);
+    const JsonMember *best = listed->members;
+    for (const JsonMember *member = best; member < listed->members + listed->count; member++)
+        best = member->value.number > best->value.number ? member : best;
+    *room = (Json){JSON_STRING, best->key.length, .text = best->key.data};
+    return room;
+}
+
+static bool answers_fit(const Column *columns, size_t count, const Json *answers)
+{
+    size_t values = 0;
+    for (size_t i = 0; answers && i < answers->count; i++) {
+        const Json *listed = json_get(&answers->members[i].value, "probabilities");
+        values += 1 + (listed ? listed->count : 2);
+    }
+    Json room;
+    for (size_t i = 0; i < count; i++)
+        values -= column_value(&columns[i], answers, &room) != NULL;
+    return values == 0;
+}
+
+static void id_and_state_write(const Writer *writer, const DataRow *row, Buffer *output)
+{
+    const DataSet *set = writer->set;
+    value_write(writer, output, row->id);
+    for (size_t i = 0; i < set->state_count; i++)
+        value_write(writer, output,
+                    set->state_count == 1 ? row->state : json_get_text(row->state, set->state_names[i]));
+}
+
+static bool record_write(const Writer *writer, DataRow *row, const Json *answers, Buffer *output, Error *error)
+{
+    size_t count = 0;
+    const Column *columns = columns_of(writer, &count);
+    if (!answers_fit(columns, count, answers) &&
+        !data_row_refuse(row, "the table has no columns for this row's own questions; write JSON Lines instead", error))
+        return false;
+    for (size_t i = 0; writer->set->is_table && i < row->fields->count; i++)
+        input_cell_write(writer, output, json_text(&row->fields->members[i].value));
+    if (!writer->set->is_table)
+        id_and_state_write(writer, row, output);
+    Json room;
+    for (size_t i = 0; i < count; i++)
+        value_write(writer, output, row->fault ? NULL : column_value(&columns[i], answers, &room));
+    escaped_cell_write(writer, output, text_of(row->fault ? row->fault : ""));
+    return record_close(output, error);
+}
+
+bool writer_row(const Writer *writer, DataRow *row, Text response, Buffer *output, Error *error)
+{
+    const Json *parsed = row->fault ? NULL : json_parse(&row->arena, response, DECISOR_ERROR_SYSTEM, error);
+    if (!row->fault && !parsed)
+        return false;
+    if (writer->delimiter)
+        return record_write(writer, row, json_get(parsed, "answers"), output, error);
+    buffer_append_string(output, "{\"id\":");
+    json_write(output, row->id, JSON_COMPACT);
+    if (row->fault)
+        json_add_string(output, "error", row->fault);
+    for (size_t i = 0; parsed && i < 2; i++) {
+        json_add_key(output, i ? "usage" : "answers");
+        json_write(output, json_get(parsed, i ? "usage" : "answers"), JSON_COMPACT);
+    }
+    buffer_append_string(output, "}\n");
+    return buffer_check(output, error);
+}
+
+void writer_close(Writer *writer)
+{
+    buffer_free(&writer->columns);
+    arena_free(&writer->arena);
+}

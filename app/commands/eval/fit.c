@@ -1,0 +1,144 @@
+/* Log loss is convex in the inverse temperature and the offsets, so Newton's method finds its minimum. A weak pull
+ * toward no change keeps that finite where the rows are few or all right. */
+#include "commands/eval/fit.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "protocol/answer.h"
+
+/* Parameter 0 is the inverse temperature. The offsets follow, for 1 option, then 2, and so on. */
+enum { PARAMETERS = 1 + MAX_LEVELS * (MAX_LEVELS + 1) / 2, MOST_ROUNDS = 100 };
+static const double pull = 0.25, least_sharpness = 0.01, most_sharpness = 100;
+
+typedef struct {
+    const Labelled *labelled;
+    const Run *run;
+    size_t held_out_fold;
+    QuestionType type;
+    bool has_offsets;
+} Problem;
+
+typedef struct {
+    double loss;
+    size_t questions;
+    double slope[PARAMETERS];
+    double curvature[PARAMETERS][PARAMETERS];
+} Shape;
+
+size_t fold_of(const Item *item)
+{
+    return (size_t)(((uint64_t)item->example * UINT64_C(0x9E3779B97F4A7C15) >> 32) * FOLDS >> 32);
+}
+
+static size_t first_offset(size_t options)
+{
+    return 1 + options * (options - 1) / 2;
+}
+
+static void item_add(Shape *shape, const Problem *problem, const double *parameters, size_t index)
+{
+    const Item *item = &problem->labelled->items[index];
+    size_t count = item->question->option_count;
+    size_t first = first_offset(count);
+    double logs[MAX_OPTIONS] = {0}, fitted[MAX_OPTIONS];
+    for (size_t i = 0; i < count; i++) {
+        logs[i] = log(fmax(problem->run->probabilities[index][i], DBL_MIN));
+        fitted[i] = parameters[0] * logs[i] + (problem->has_offsets ? parameters[first + i] : 0);
+    }
+    (void)answer_softmax(fitted, count, 1);
+    double mean = 0;
+    for (size_t i = 0; i < count; i++)
+        mean += fitted[i] * logs[i];
+    shape->questions++;
+    shape->loss -= log(fmax(fitted[item->label], DBL_MIN));
+    shape->slope[0] += mean - logs[item->label];
+    for (size_t i = 0; i < count; i++) {
+        shape->curvature[0][0] += fitted[i] * (logs[i] - mean) * (logs[i] - mean);
+        if (!problem->has_offsets)
+            continue;
+        shape->slope[first + i] += fitted[i] - (i == item->label);
+        shape->curvature[0][first + i] = shape->curvature[first + i][0] += fitted[i] * (logs[i] - mean);
+        for (size_t j = 0; j < count; j++)
+            shape->curvature[first + i][first + j] += fitted[i] * ((i == j) - fitted[j]);
+    }
+}
+
+static void shape_measure(Shape *shape, const Problem *problem, const double *parameters)
+{
+    *shape = (Shape){0};
+    for (size_t i = 0; i < PARAMETERS; i++) {
+        double change = parameters[i] - (i == 0);
+        shape->loss += pull * change * change / 2;
+        shape->slope[i] = pull * change;
+        shape->curvature[i][i] = pull;
+    }
+    for (size_t i = 0; i < problem->labelled->item_count; i++) {
+        const Item *item = &problem->labelled->items[i];
+        if (item->question->type == problem->type && item->label != NO_LABEL && problem->run->probabilities[i] &&
+            fold_of(item) != problem->held_out_fold)
+            item_add(shape, problem, parameters, i);
+    }
+}
+
+/* Solves curvature * step = slope for the parameters from `first` on. The pull makes pivoting needless. */
+static void step_solve(Shape shape, size_t first, double step[PARAMETERS])
+{
+    for (size_t i = first; i < PARAMETERS; i++) {
+        for (size_t row = i + 1; row < PARAMETERS; row++) {
+            double factor = shape.curvature[row][i] / shape.curvature[i][i];
+            for (size_t column = i; column < PARAMETERS; column++)
+                shape.curvature[row][column] -= factor * shape.curvature[i][column];
+            shape.slope[row] -= factor * shape.slope[i];
+        }
+    }
+    step[0] = 0;
+    for (size_t i = PARAMETERS; i-- > first;) {
+        for (size_t column = i + 1; column < PARAMETERS; column++)
+            shape.slope[i] -= shape.curvature[i][column] * step[column];
+        step[i] = shape.slope[i] / shape.curvature[i][i];
+    }
+}
+
+static void minimise(const Problem *problem, size_t first, double parameters[PARAMETERS])
+{
+    Shape here, there;
+    shape_measure(&here, problem, parameters);
+    for (size_t round = 0; round < MOST_ROUNDS && here.questions >= LEAST_TO_FIT; round++) {
+        double step[PARAMETERS], tried[PARAMETERS];
+        step_solve(here, first, step);
+        int halvings = 0;
+        do {
+            for (size_t i = 0; i < PARAMETERS; i++)
+                tried[i] = parameters[i] - ldexp(step[i], -halvings);
+            shape_measure(&there, problem, tried);
+        } while (!(there.loss <= here.loss) && ++halvings < 30);
+        if (!(there.loss <= here.loss))
+            return;
+        memcpy(parameters, tried, sizeof tried);
+        if (here.loss - there.loss < 1e-13 * here.loss)
+            return;
+        here = there;
+    }
+}
+
+Calibration calibration_fit(const Labelled *labelled, const Run *run, size_t held_out_fold, bool has_offsets)
+{
+    Calibration calibration = calibration_identity;
+    for (QuestionType type = 0; type < QUESTION_TYPES; type++) {
+        Problem problem = {labelled, run, held_out_fold, type, has_offsets && type != QUESTION_CHOICE};
+        double parameters[PARAMETERS] = {1};
+        minimise(&problem, 0, parameters);
+        if (parameters[0] < least_sharpness ||
+            parameters[0] > most_sharpness) { /* below 0 it would turn answers round */
+            parameters[0] = fmin(fmax(parameters[0], least_sharpness), most_sharpness);
+            minimise(&problem, 1, parameters);
+        }
+        calibration.temperatures[type] = 1 / parameters[0];
+        if (type == QUESTION_NOUL)
+            calibration.yes_offset = parameters[first_offset(2) + 1] - parameters[first_offset(2)];
+        for (size_t count = 2; type == QUESTION_SCORE && count <= MAX_LEVELS; count++)
+            memcpy(calibration.level_offsets[count], parameters + first_offset(count), count * sizeof(double));
+    }
+    return calibration;
+}

@@ -1,0 +1,232 @@
+#include "commands/eval/metrics.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "protocol/answer.h"
+
+#define FIGURE(name, title, form)                   \
+    {                                               \
+#name, title, offsetof(Metrics, name), form \
+    }
+
+const Figure figures[] = {FIGURE(accuracy, "Accuracy", AS_PERCENT),
+                          FIGURE(accuracy_low, "  95% interval, from", AS_PERCENT),
+                          FIGURE(accuracy_high, "  to", AS_PERCENT),
+                          FIGURE(chance, "Chance", AS_PERCENT),
+                          FIGURE(skill, "Skill", AS_FRACTION),
+                          FIGURE(macro_f1, "Macro-F1", AS_FRACTION),
+                          FIGURE(brier, "Brier score", AS_FRACTION),
+                          FIGURE(log_loss, "Log loss", AS_FRACTION),
+                          FIGURE(calibration_error, "Calibration error", AS_FRACTION),
+                          FIGURE(score_error, "Score error, in levels", AS_FRACTION),
+                          FIGURE(threshold, "Threshold", AS_FRACTION),
+                          FIGURE(coverage, "  questions it covers", AS_PERCENT),
+                          FIGURE(covered_accuracy, "  their accuracy", AS_PERCENT),
+                          FIGURE(latency_median_ms, "Latency, median", AS_MILLISECONDS),
+                          FIGURE(latency_mean_ms, "  mean", AS_MILLISECONDS),
+                          FIGURE(latency_p95_ms, "  95th percentile", AS_MILLISECONDS)};
+const size_t figure_count = COUNT_OF(figures);
+
+double figure_value(const Figure *figure, const Metrics *metrics)
+{
+    double value = 0;
+    memcpy(&value, (const char *)metrics + figure->offset, sizeof value);
+    return value;
+}
+
+FigureText figure_text(const Figure *figure, const Metrics *metrics)
+{
+    FigureText shown = {"-"};
+    double value = figure_value(figure, metrics);
+    if (figure->offset == offsetof(Metrics, threshold))
+        value = floor(value * 1000) / 1000; /* rounded up, it would leave out questions that it is said to cover */
+    if (!isnan(value) && figure->form == AS_PERCENT)
+        (void)snprintf(shown.text, sizeof shown.text, "%.1f%%", value * 100);
+    else if (!isnan(value))
+        (void)snprintf(shown.text, sizeof shown.text, figure->form == AS_FRACTION ? "%.3f" : "%.0f ms", value);
+    return shown;
+}
+
+const char *group_name(size_t group)
+{
+    return group == ALL_TYPES ? "overall" : question_type_name((QuestionType)group);
+}
+
+static bool is_in_group(const Item *item, size_t group)
+{
+    return group == ALL_TYPES || item->question->type == group;
+}
+
+static double mean_of(double sum, size_t count)
+{
+    return count > 0 ? sum / (double)count : NAN;
+}
+
+/* One appearance of a class: as a label, as an answer, or as both at once. */
+typedef struct {
+    QuestionType type;
+    Text key;
+    bool is_right;
+} Mention;
+
+static int mention_order(const void *first, const void *second)
+{
+    const Mention *left = first, *right = second;
+    return left->type != right->type ? (int)left->type - (int)right->type : text_compare(left->key, right->key);
+}
+
+/* A class's F1 is the share of its mentions that are right. */
+static double macro_f1(Mention *mentions, size_t count)
+{
+    qsort(mentions, count, sizeof *mentions, mention_order);
+    double sum = 0;
+    size_t classes = 0;
+    for (size_t first = 0, end = 0; first < count; first = end, classes++) {
+        size_t right = 0;
+        for (end = first; end < count && mention_order(&mentions[first], &mentions[end]) == 0; end++)
+            right += mentions[end].is_right;
+        sum += (double)right / (double)(end - first);
+    }
+    return mean_of(sum, classes);
+}
+
+static void accuracy_set(Metrics *metrics, size_t right)
+{
+    static const double z = 1.959963984540054;
+    double n = (double)metrics->questions;
+    double p = mean_of((double)right, metrics->questions);
+    double reach = z * sqrt(p * (1 - p) / n + z * z / (4 * n * n)); /* Wilson's interval */
+    metrics->accuracy = p;
+    metrics->accuracy_low = right == 0 ? p : (p + z * z / (2 * n) - reach) / (1 + z * z / n);
+    metrics->accuracy_high = right == metrics->questions ? p : (p + z * z / (2 * n) + reach) / (1 + z * z / n);
+    metrics->chance = mean_of(metrics->chance, metrics->questions);
+    metrics->skill = metrics->chance < 1 ? fmax((p - metrics->chance) / (1 - metrics->chance), 0) : NAN;
+}
+
+static void losses_add(Metrics *metrics, const Item *item, const double *probabilities)
+{
+    size_t count = item->question->option_count;
+    for (size_t i = 0; i < count; i++)
+        metrics->brier += pow(probabilities[i] - (i == item->label), 2) / (count == 2 ? 2 : 1);
+    metrics->log_loss -= log(fmin(fmax(probabilities[item->label], DBL_EPSILON), 1 - DBL_EPSILON));
+    if (item->question->type == QUESTION_SCORE)
+        metrics->score_error += fabs(answer_score(probabilities, count) - (double)item->label);
+}
+
+static int verdict_order(const void *first, const void *second)
+{
+    const Verdict *left = first, *right = second;
+    if (left->probability != right->probability)
+        return left->probability > right->probability ? -1 : 1;
+    return (left->item > right->item) - (left->item < right->item);
+}
+
+static void sureness_measure(Metrics *metrics, double wanted_accuracy)
+{
+    qsort(metrics->verdicts, metrics->answered, sizeof(Verdict), verdict_order);
+    metrics->threshold = metrics->covered_accuracy = NAN;
+    for (size_t count = 1, right = 0; count <= metrics->answered; count++) {
+        const Verdict *verdict = &metrics->verdicts[count - 1];
+        Bin *bin = &metrics->bins[(size_t)fmin(fmax(ceil(verdict->probability * BINS) - 1, 0), BINS - 1)];
+        *bin = (Bin){bin->count + 1, bin->right + verdict->is_right, bin->probability_sum + verdict->probability};
+        right += verdict->is_right;
+        bool ends_tie = count == metrics->answered || verdict[1].probability < verdict->probability;
+        if (ends_tie && (double)right / (double)count >= wanted_accuracy) {
+            metrics->threshold = verdict->probability;
+            metrics->coverage = (double)count / (double)metrics->questions;
+            metrics->covered_accuracy = (double)right / (double)count;
+        }
+    }
+    double gaps = 0;
+    for (const Bin *bin = metrics->bins; bin < metrics->bins + BINS; bin++)
+        gaps += fabs((double)bin->right - bin->probability_sum);
+    metrics->calibration_error = mean_of(gaps, metrics->answered);
+}
+
+static int number_order(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
+}
+
+static void latency_measure(Metrics *metrics, const Labelled *labelled, const Run *run, size_t group, double *times)
+{
+    size_t count = 0;
+    double sum = 0;
+    for (size_t i = 0, last = SIZE_MAX; i < labelled->item_count; i++) {
+        const Item *item = &labelled->items[i];
+        if (is_in_group(item, group) && item->example != last && run->seconds[item->example] > 0) {
+            last = item->example;
+            sum += times[count++] = run->seconds[last] * 1000;
+        }
+    }
+    qsort(times, count, sizeof *times, number_order);
+    metrics->latency_mean_ms = mean_of(sum, count);
+    metrics->latency_median_ms = count > 0 ? (times[(count - 1) / 2] + times[count / 2]) / 2 : NAN;
+    metrics->latency_p95_ms = count > 0 ? times[divide_up(count * 95, 100) - 1] : NAN;
+}
+
+bool metrics_compute(Metrics *metrics, const Labelled *labelled, const Run *run, size_t group, double wanted_accuracy,
+                     Arena *arena, Error *error)
+{
+    Arena scratch = {0};
+    *metrics = (Metrics){.verdicts = arena_array(arena, Verdict, labelled->label_count)};
+    Mention *mentions = arena_array(&scratch, Mention, 2 * labelled->label_count);
+    double *times = arena_array(&scratch, double, labelled->example_count);
+    size_t mention_count = 0, right = 0, scores = 0;
+    bool ok = (metrics->verdicts && mentions && times) || fail_memory(error);
+    for (size_t i = 0; ok && i < labelled->item_count; i++) {
+        const Item *item = &labelled->items[i];
+        const Question *question = item->question;
+        const double *probabilities = run->probabilities[i];
+        if (item->label == NO_LABEL || !is_in_group(item, group))
+            continue;
+        size_t best = probabilities ? answer_best(probabilities, question->option_count) : NO_LABEL;
+        metrics->questions++;
+        metrics->chance += 1 / (double)question->option_count;
+        mentions[mention_count++] = (Mention){question->type, question->options[item->label].key, best == item->label};
+        if (!probabilities)
+            continue;
+        mentions[mention_count++] = (Mention){question->type, question->options[best].key, best == item->label};
+        metrics->verdicts[metrics->answered++] = (Verdict){probabilities[best], best == item->label, i};
+        right += best == item->label;
+        scores += question->type == QUESTION_SCORE;
+        losses_add(metrics, item, probabilities);
+    }
+    if (ok) {
+        accuracy_set(metrics, right);
+        metrics->macro_f1 = macro_f1(mentions, mention_count);
+        metrics->brier = mean_of(metrics->brier, metrics->answered);
+        metrics->log_loss = mean_of(metrics->log_loss, metrics->answered);
+        metrics->score_error = mean_of(metrics->score_error, scores);
+        sureness_measure(metrics, wanted_accuracy);
+        latency_measure(metrics, labelled, run, group, times);
+    }
+    arena_free(&scratch);
+    return ok;
+}
+
+Comparison runs_compare(const Labelled *labelled, const Run *left, const Run *right, size_t group)
+{
+    Comparison found = {.largest_difference = NAN};
+    for (size_t i = 0; i < labelled->item_count; i++) {
+        const double *first = left->probabilities[i], *second = right->probabilities[i];
+        size_t count = labelled->items[i].question->option_count;
+        if (!is_in_group(&labelled->items[i], group))
+            continue;
+        found.missing += !first != !second;
+        if (!first || !second)
+            continue;
+        double largest = 0;
+        for (size_t j = 0; j < count; j++)
+            largest = fmax(largest, fabs(first[j] - second[j]));
+        found.questions++;
+        found.agreement += answer_best(first, count) == answer_best(second, count);
+        found.mean_difference += largest;
+        found.largest_difference = fmax(found.largest_difference, largest);
+    }
+    found.agreement = mean_of(found.agreement, found.questions);
+    found.mean_difference = mean_of(found.mean_difference, found.questions);
+    return found;
+}

@@ -1,0 +1,60 @@
+/* How good a run's answers are. docs/data-sets.md defines each figure. NaN stands for one that does not apply. */
+#ifndef DECISOR_COMMANDS_EVAL_METRICS_H
+#define DECISOR_COMMANDS_EVAL_METRICS_H
+
+#include "commands/eval/run.h"
+
+enum { ALL_TYPES = QUESTION_TYPES, GROUP_COUNT, BINS = 10 };
+
+/* An answered question's top probability, and whether that option was the label. */
+typedef struct {
+    double probability;
+    bool is_right;
+    size_t item;
+} Verdict;
+
+typedef struct {
+    size_t count, right;
+    double probability_sum;
+} Bin;
+
+typedef struct {
+    size_t questions, answered;
+    double accuracy, accuracy_low, accuracy_high, chance, skill, macro_f1;
+    double brier, log_loss, calibration_error, score_error;
+    double latency_median_ms, latency_mean_ms, latency_p95_ms;
+    double threshold, coverage, covered_accuracy;
+    Bin bins[BINS];
+    Verdict *verdicts; /* [answered], the surest first */
+} Metrics;
+
+typedef struct {
+    size_t questions; /* that both runs answered */
+    size_t missing;   /* that only one did */
+    double agreement, mean_difference, largest_difference;
+} Comparison;
+
+/* `group` is a question type, or ALL_TYPES. */
+const char *group_name(size_t group);
+bool metrics_compute(Metrics *metrics, const Labelled *labelled, const Run *run, size_t group, double wanted_accuracy,
+                     Arena *arena, Error *error);
+Comparison runs_compare(const Labelled *labelled, const Run *left, const Run *right, size_t group);
+
+/* The figures that every form of output lists. */
+typedef struct {
+    const char *key, *title;
+    size_t offset; /* of a double in Metrics */
+    enum { AS_PERCENT, AS_FRACTION, AS_MILLISECONDS } form;
+} Figure;
+
+extern const Figure figures[];
+extern const size_t figure_count;
+double figure_value(const Figure *figure, const Metrics *metrics);
+
+typedef struct {
+    char text[32];
+} FigureText;
+
+FigureText figure_text(const Figure *figure, const Metrics *metrics);
+
+#endif
