@@ -90,6 +90,7 @@ set_target_properties(decisor PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 # The program holds its own copy of the core, so it runs from anywhere.
 file(GLOB program_sources CONFIGURE_DEPENDS app/cli/*.c app/input/*.c app/commands/*.c app/commands/bench/*.c
      app/quantizer/*.c)
+list(FILTER program_sources EXCLUDE REGEX "/commands/serve.c$")
 add_library(decisor_commands OBJECT ${program_sources})
 target_include_directories(decisor_commands PUBLIC app)
 find_package(Iconv REQUIRED) # part of libc, but on macOS
@@ -116,7 +117,7 @@ if(DECISOR_SERVER)
   find_library(MICROHTTPD_LIBRARY microhttpd REQUIRED)
   find_library(ZSTD_LIBRARY zstd REQUIRED)
   file(GLOB server_sources CONFIGURE_DEPENDS app/server/*.c)
-  target_sources(decisor_commands PRIVATE ${server_sources})
+  target_sources(decisor_commands PRIVATE ${server_sources} app/commands/serve.c)
   target_compile_definitions(decisor_commands PRIVATE DECISOR_WITH_SERVER)
   target_link_libraries(decisor_commands PUBLIC "${MICROHTTPD_LIBRARY}" "${ZSTD_LIBRARY}" ZLIB::ZLIB)
   decisor_embed(openapi app/server/openapi.json)

@@ -1,6 +1,6 @@
 /* Files that the build compiles into the program; see cmake/embed.cmake. Each is followed by a NUL. */
-#ifndef DECISOR_APP_EMBEDDED_H
-#define DECISOR_APP_EMBEDDED_H
+#ifndef DECISOR_EMBEDDED_H
+#define DECISOR_EMBEDDED_H
 
 #include "base/buffer.h"
 

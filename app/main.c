@@ -1,8 +1,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "cli/command.h"
 #include "cli/terminal.h"
+#include "commands/commands.h"
 
 enum { EXIT_WRONG_INPUT = 2 };
 

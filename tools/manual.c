@@ -1,5 +1,9 @@
 /* Prints the man page, or a shell's completions, from the tables behind --help. Usage: manual man|bash|zsh|fish */
-#include "cli/command.h"
+#include <stdio.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "commands/commands.h"
 
 /* Writes `text` with each of the `special` characters after a backslash. */
 static void escaped_print(const char *text, const char *special)

@@ -1,6 +1,6 @@
-/* Opens the model that a command line asks for. */
+#include "cli/open_model.h"
+
 #include "base/system.h"
-#include "cli/command.h"
 #include "cli/terminal.h"
 #include "media/media.h"
 
@@ -46,11 +46,13 @@ bool model_options_read(const Arguments *arguments, uint32_t flags, decisor_opti
     return true;
 }
 
-bool model_name_read(const Arguments *arguments, const char **name, Error *error)
+bool model_choice_read(const Arguments *arguments, uint32_t flags, const char **name, decisor_options *options,
+                       Error *error)
 {
     *name = argument_last(arguments, OPTION_MODEL);
-    return argument_count(arguments, OPTION_MODEL) <= 1 ||
-           fail(error, DECISOR_ERROR_ARGUMENT, "name one model; only `decisor serve` takes several");
+    if (argument_count(arguments, OPTION_MODEL) > 1)
+        return fail(error, DECISOR_ERROR_ARGUMENT, "name one model; only `decisor serve` takes several");
+    return model_options_read(arguments, flags, options, error);
 }
 
 const char *open_model_fact(const OpenModel *opened, const char *key)
@@ -78,13 +80,6 @@ static void precision_note(const OpenModel *opened, const char *wanted)
     }
 }
 
-static void notices_print(const OpenModel *opened, const decisor_options *options)
-{
-    if (*open_model_fact(opened, "warning"))
-        terminal_note("%s", open_model_fact(opened, "warning"));
-    precision_note(opened, options->precision);
-}
-
 bool open_model_named(OpenModel *opened, const char *name, const decisor_options *options, Error *error)
 {
     double start = system_seconds();
@@ -95,8 +90,10 @@ bool open_model_named(OpenModel *opened, const char *name, const decisor_options
     opened->load_seconds = system_seconds() - start;
     decisor_free(description);
     terminal_progress_end();
+    if (ok && *open_model_fact(opened, "warning"))
+        terminal_note("%s", open_model_fact(opened, "warning"));
     if (ok)
-        notices_print(opened, options);
+        precision_note(opened, options->precision);
     return ok;
 }
 
@@ -104,7 +101,7 @@ bool open_model(OpenModel *opened, const Arguments *arguments, uint32_t flags, E
 {
     const char *name = NULL;
     decisor_options options;
-    return model_name_read(arguments, &name, error) && model_options_read(arguments, flags, &options, error) &&
+    return model_choice_read(arguments, flags, &name, &options, error) &&
            open_model_named(opened, name, &options, error);
 }
 
@@ -113,4 +110,18 @@ void open_model_close(OpenModel *opened)
     decisor_close(opened->model);
     arena_free(&opened->arena);
     *opened = (OpenModel){0};
+}
+
+const Json *response_get(decisor_model *model, Text body, Arena *arena, double *seconds, Error *error)
+{
+    char *text = NULL;
+    decisor_request request = request_of(body);
+    double start = system_seconds();
+    if (decisor_ask(model, &request, &text, error) != DECISOR_OK)
+        return NULL;
+    if (seconds)
+        *seconds += system_seconds() - start;
+    const Json *response = json_parse(arena, text_of(text), DECISOR_ERROR_SYSTEM, error);
+    decisor_free(text);
+    return response;
 }

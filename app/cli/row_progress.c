@@ -6,10 +6,10 @@
 #include "base/system.h"
 #include "cli/terminal.h"
 
-Meter meter_start(uint64_t rows, double share)
+RowProgress row_progress_start(uint64_t rows, double share)
 {
     double now = system_seconds();
-    return (Meter){now, now, rows, share, false};
+    return (RowProgress){now, now, rows, share, false};
 }
 
 static void time_left_write(Buffer *text, double seconds)
@@ -22,37 +22,37 @@ static void time_left_write(Buffer *text, double seconds)
                       (unsigned)(whole >= 90 ? (whole + 30) / 60 : whole));
 }
 
-void meter_show(Meter *meter, uint64_t rows, uint64_t failed, double share)
+void row_progress_show(RowProgress *progress, uint64_t rows, uint64_t failed, double share)
 {
     double now = system_seconds();
-    if (now < meter->shown_at + 0.25)
+    if (now < progress->shown_at + 0.25)
         return;
     bool is_terminal = isatty(STDERR_FILENO);
-    if (!is_terminal && now < meter->shown_at + (meter->shown_at == meter->started_at ? 5 : 60))
+    if (!is_terminal && now < progress->shown_at + (progress->shown_at == progress->started_at ? 5 : 60))
         return;
-    meter->shown_at = now;
-    double seconds = now - meter->started_at;
-    double rate = (double)(rows - meter->first_rows) / seconds;
+    progress->shown_at = now;
+    double seconds = now - progress->started_at;
+    double rate = (double)(rows - progress->first_rows) / seconds;
     Buffer text = {0};
     buffer_printf(&text, "%s rows", count_text(rows).text);
     if (failed > 0)
         buffer_printf(&text, " (%s failed)", count_text(failed).text);
     buffer_printf(&text, ", %.*f a second", rate < 1 ? 2 : rate < 100, rate);
-    if (share > meter->first_share && share <= 1) {
+    if (share > progress->first_share && share <= 1) {
         buffer_printf(&text, ", %.0f%%", share * 100);
-        time_left_write(&text, seconds * (1 - share) / (share - meter->first_share));
+        time_left_write(&text, seconds * (1 - share) / (share - progress->first_share));
     }
     if (is_terminal)
         (void)fprintf(stderr, "\r%s\033[K", buffer_text(&text).data);
     else
         terminal_note("%s", buffer_text(&text).data);
-    meter->is_drawn = is_terminal;
+    progress->is_drawn = is_terminal;
     buffer_free(&text);
 }
 
-void meter_end(Meter *meter)
+void row_progress_end(RowProgress *progress)
 {
-    if (meter->is_drawn)
+    if (progress->is_drawn)
         (void)fputs("\r\033[K", stderr);
-    meter->is_drawn = false;
+    progress->is_drawn = false;
 }

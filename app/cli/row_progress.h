@@ -10,11 +10,11 @@ typedef struct {
     uint64_t first_rows;
     double first_share;
     bool is_drawn;
-} Meter;
+} RowProgress;
 
 /* `share` is 0 where the total is unknown. */
-Meter meter_start(uint64_t rows, double share);
-void meter_show(Meter *meter, uint64_t rows, uint64_t failed, double share);
-void meter_end(Meter *meter);
+RowProgress row_progress_start(uint64_t rows, double share);
+void row_progress_show(RowProgress *progress, uint64_t rows, uint64_t failed, double share);
+void row_progress_end(RowProgress *progress);
 
 #endif

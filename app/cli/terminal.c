@@ -5,6 +5,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/arena.h"
 #include "base/decimal.h"
 #include "base/system.h"
 #include "base/utf8.h"

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "base/json.h"
+#include "base/buffer.h"
 
 /* One line on standard error, after the program's name. */
 void terminal_note(const char *format, ...) PRINTF_LIKE(1, 2);

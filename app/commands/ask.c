@@ -2,7 +2,9 @@
 
 #include "base/decimal.h"
 #include "base/system.h"
+#include "cli/open_model.h"
 #include "cli/terminal.h"
+#include "commands/commands.h"
 #include "input/request_input.h"
 #include "protocol/answer.h"
 
@@ -73,20 +75,20 @@ static bool response_draw(Request *request, const char *text, const OpenModel *o
 
 static bool ask_run(const Arguments *arguments, Error *error)
 {
-    Inquiry inquiry = {0};
+    RequestInput input = {0};
     OpenModel opened = {0};
     char *response = NULL;
-    bool ok = inquiry_read(&inquiry, arguments, error) && open_model(&opened, arguments, DECISOR_NO_CACHE, error);
+    bool ok = request_input_read(&input, arguments, error) && open_model(&opened, arguments, DECISOR_NO_CACHE, error);
     double start = system_seconds();
-    ok = ok &&
-         (decisor_ask(opened.model, &inquiry.call, &response, error) == DECISOR_OK || inquiry_fail(&inquiry, error));
+    ok = ok && (decisor_ask(opened.model, &input.api_request, &response, error) == DECISOR_OK ||
+                request_input_fail(&input, error));
     if (ok && isatty(STDOUT_FILENO) && !argument_last(arguments, OPTION_JSON))
-        ok = response_draw(&inquiry.request, response, &opened, system_seconds() - start, error);
+        ok = response_draw(&input.request, response, &opened, system_seconds() - start, error);
     else if (ok)
         puts(response);
     decisor_free(response);
     open_model_close(&opened);
-    inquiry_free(&inquiry);
+    request_input_free(&input);
     return ok;
 }
 

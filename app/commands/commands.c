@@ -1,4 +1,6 @@
-#include "cli/command.h"
+#include "commands/commands.h"
+
+#include "base/buffer.h"
 
 const Command *const commands[] = {&ask_command,
 #ifdef DECISOR_WITH_SERVER

@@ -1,6 +1,7 @@
 #include "base/decimal.h"
-#include "cli/command.h"
+#include "cli/open_model.h"
 #include "cli/terminal.h"
+#include "commands/commands.h"
 
 static void fact_print(const char *label, const char *value)
 {

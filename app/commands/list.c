@@ -1,6 +1,6 @@
 #include "base/decimal.h"
-#include "cli/command.h"
 #include "cli/terminal.h"
+#include "commands/commands.h"
 #include "engine/engine.h"
 
 static void entry_write_json(Buffer *text, const ListedModel *entry)

@@ -2,8 +2,9 @@
  *
  * Clients of 2026-07-28 open with server/discover and state their version in every request; older ones open with
  * initialize. Results carry the members of both, since each ignores the other's. */
-#include "cli/command.h"
+#include "cli/open_model.h"
 #include "cli/terminal.h"
+#include "commands/commands.h"
 #include "embedded.h"
 
 enum {
@@ -27,15 +28,15 @@ typedef struct {
     OpenModel opened; /* from the first call on, so that a download cannot outlast the client's wait for the opening */
     Arena arena;      /* for one message */
     Buffer reply;
-} Session;
+} McpSession;
 
-static void error_write(Session *session, int code, const char *message)
+static void error_write(McpSession *session, int code, const char *message)
 {
     buffer_printf(&session->reply, ",\"error\":{\"code\":%d", code);
     json_add_string(&session->reply, "message", message);
 }
 
-static void result_open(Session *session, const char *members)
+static void result_open(McpSession *session, const char *members)
 {
     buffer_printf(&session->reply,
                   ",\"result\":{\"resultType\":\"complete\",\"_meta\":{\"io.modelcontextprotocol/serverInfo\":%s}%s",
@@ -50,14 +51,14 @@ static const char *handshake_version(const Json *wanted)
     return NULL;
 }
 
-static void initialize_answer(Session *session, const Json *params)
+static void initialize_answer(McpSession *session, const Json *params)
 {
     const char *version = handshake_version(json_get(params, "protocolVersion"));
     result_open(session, CAPABILITIES ",\"serverInfo\":" SERVER_INFO);
     json_add_string(&session->reply, "protocolVersion", version ? version : handshake_versions[0]);
 }
 
-static void tools_list(Session *session)
+static void tools_list(McpSession *session)
 {
     Error ignored;
     const Json *tool = json_parse(&session->arena, embedded_tool, DECISOR_ERROR_SYSTEM, &ignored);
@@ -67,7 +68,7 @@ static void tools_list(Session *session)
     session->reply.failed |= tool == NULL;
 }
 
-static bool decide(Session *session, const Json *body, char **response, Error *error)
+static bool decide(McpSession *session, const Json *body, char **response, Error *error)
 {
     if (!session->opened.model && !open_model(&session->opened, session->arguments, 0, error)) {
         open_model_close(&session->opened);
@@ -82,7 +83,7 @@ static bool decide(Session *session, const Json *body, char **response, Error *e
 }
 
 /* A refusal is a result, not a protocol error, so that the agent reads it and can ask better. */
-static void tool_call(Session *session, const Json *params)
+static void tool_call(McpSession *session, const Json *params)
 {
     if (!json_is_string(json_get(params, "name"), "decide")) {
         error_write(session, INVALID_PARAMS, "unknown tool; the only one is decide");
@@ -101,7 +102,7 @@ static void tool_call(Session *session, const Json *params)
 }
 
 /* Each branch leaves a "result" or an "error" object open. */
-static void method_answer(Session *session, const Json *method, const Json *params)
+static void method_answer(McpSession *session, const Json *method, const Json *params)
 {
     const Json *version = json_get(json_get(params, "_meta"), "io.modelcontextprotocol/protocolVersion");
     if (json_is(version, JSON_STRING) && !json_is_string(version, CURRENT_VERSION) && !handshake_version(version)) {
@@ -132,7 +133,7 @@ static bool wants_reply(const Json *message)
 }
 
 /* `fault` says why there is no `message`. */
-static void message_answer(Session *session, const Json *message, const char *fault)
+static void message_answer(McpSession *session, const Json *message, const char *fault)
 {
     const Json *id = json_get(message, "id");
     const Json *method = json_get(message, "method");
@@ -149,7 +150,7 @@ static void message_answer(Session *session, const Json *message, const char *fa
 }
 
 /* Revision 2025-03-26 has batches. One that holds only notifications gets no reply. */
-static void batch_answer(Session *session, const Json *batch)
+static void batch_answer(McpSession *session, const Json *batch)
 {
     size_t replies = 0;
     for (const Json *message = batch->items; message < batch->items + batch->count; message++) {
@@ -162,7 +163,7 @@ static void batch_answer(Session *session, const Json *batch)
         buffer_append_string(&session->reply, "]");
 }
 
-static bool line_answer(Session *session, const Buffer *line, Error *error)
+static bool line_answer(McpSession *session, const Buffer *line, Error *error)
 {
     Error fault = {DECISOR_ERROR_REQUEST, "the message is over 96 MiB, or too large for memory"};
     Text text = text_without_byte_order_mark(buffer_text(line));
@@ -188,7 +189,7 @@ static bool line_read(Buffer *line)
 
 static bool mcp_run(const Arguments *arguments, Error *error)
 {
-    Session session = {.arguments = arguments};
+    McpSession session = {.arguments = arguments};
     Buffer line = {0};
     /* A wrong name or option shows at once, though the weights wait. */
     bool ok = open_model(&session.opened, arguments, DECISOR_NO_WEIGHTS, error);

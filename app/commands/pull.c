@@ -1,5 +1,6 @@
-#include "cli/command.h"
+#include "cli/open_model.h"
 #include "cli/terminal.h"
+#include "commands/commands.h"
 
 static bool pull_run(const Arguments *arguments, Error *error)
 {
@@ -7,7 +8,7 @@ static bool pull_run(const Arguments *arguments, Error *error)
     char *folder = NULL;
     decisor_options options;
     uint32_t flags = DECISOR_UPDATE | (argument_last(arguments, OPTION_FORCE) ? DECISOR_VERIFY : 0);
-    bool ok = model_name_read(arguments, &name, error) && model_options_read(arguments, flags, &options, error) &&
+    bool ok = model_choice_read(arguments, flags, &name, &options, error) &&
               decisor_resolve(name, &options, &folder, error) == DECISOR_OK;
     terminal_progress_end();
     if (!ok)

@@ -1,18 +1,23 @@
+#include <stdio.h>
+
+#include "cli/open_model.h"
+#include "commands/commands.h"
 #include "input/request_input.h"
 
 static bool tokens_run(const Arguments *arguments, Error *error)
 {
-    Inquiry inquiry = {0};
+    RequestInput input = {0};
     OpenModel opened = {0};
     char *rows = NULL;
-    bool ok =
-        inquiry_read(&inquiry, arguments, error) && open_model(&opened, arguments, DECISOR_NO_WEIGHTS, error) &&
-        (decisor_tokens(opened.model, &inquiry.call, &rows, error) == DECISOR_OK || inquiry_fail(&inquiry, error));
+    bool ok = request_input_read(&input, arguments, error) &&
+              open_model(&opened, arguments, DECISOR_NO_WEIGHTS, error) &&
+              (decisor_tokens(opened.model, &input.api_request, &rows, error) == DECISOR_OK ||
+               request_input_fail(&input, error));
     if (ok)
         puts(rows);
     decisor_free(rows);
     open_model_close(&opened);
-    inquiry_free(&inquiry);
+    request_input_free(&input);
     return ok;
 }
 

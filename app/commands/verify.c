@@ -1,5 +1,6 @@
-#include "cli/command.h"
+#include "cli/open_model.h"
 #include "cli/terminal.h"
+#include "commands/commands.h"
 
 static void files_print(const OpenModel *opened)
 {
@@ -22,8 +23,7 @@ static bool verify_run(const Arguments *arguments, Error *error)
 {
     const char *name = NULL;
     decisor_options options;
-    if (!model_name_read(arguments, &name, error) ||
-        !model_options_read(arguments, DECISOR_VERIFY | DECISOR_OFFLINE, &options, error))
+    if (!model_choice_read(arguments, DECISOR_VERIFY | DECISOR_OFFLINE, &name, &options, error))
         return false;
     options.precision = "f32";
     OpenModel opened = {0};

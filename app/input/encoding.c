@@ -20,7 +20,7 @@ static const char *marked_encoding(Text start)
     return NULL;
 }
 
-static bool converter_open(Decoder *decoder, Error *error)
+static bool converter_open(TextDecoder *decoder, Error *error)
 {
     const char *name = decoder->name;
     /* To iconv, "" is the locale's encoding, and "//IGNORE" drops text. */
@@ -36,10 +36,10 @@ static bool converter_open(Decoder *decoder, Error *error)
     return ok;
 }
 
-bool decoder_open(Decoder *decoder, Text start, const char *encoding, Error *error)
+bool decoder_open(TextDecoder *decoder, Text start, const char *encoding, Error *error)
 {
     const char *marked = marked_encoding(start);
-    *decoder = (Decoder){.name = marked ? marked : encoding ? encoding : "UTF-8", .is_marked = marked != NULL};
+    *decoder = (TextDecoder){.name = marked ? marked : encoding ? encoding : "UTF-8", .is_marked = marked != NULL};
     if (strcasecmp(decoder->name, "UTF-8") != 0 && strcasecmp(decoder->name, "UTF8") != 0 &&
         !converter_open(decoder, error))
         return false;
@@ -50,7 +50,7 @@ bool decoder_open(Decoder *decoder, Text start, const char *encoding, Error *err
                 decoder->name);
 }
 
-size_t decoder_convert(Decoder *decoder, Text bytes, bool is_last, Buffer *text)
+size_t decoder_convert(TextDecoder *decoder, Text bytes, bool is_last, Buffer *text)
 {
     if (!decoder->converts) {
         buffer_append_text(text, bytes);
@@ -76,7 +76,7 @@ size_t decoder_convert(Decoder *decoder, Text bytes, bool is_last, Buffer *text)
     return bytes.length - left;
 }
 
-bool decoder_refuse(const Decoder *decoder, uint64_t line, Error *error)
+bool decoder_refuse(const TextDecoder *decoder, uint64_t line, Error *error)
 {
     if (decoder->is_marked)
         return fail(error, DECISOR_ERROR_ARGUMENT,
@@ -89,9 +89,9 @@ bool decoder_refuse(const Decoder *decoder, uint64_t line, Error *error)
                 decoder->name);
 }
 
-void decoder_close(Decoder *decoder)
+void decoder_close(TextDecoder *decoder)
 {
     if (decoder->converts)
         iconv_close(decoder->converter);
-    *decoder = (Decoder){0};
+    *decoder = (TextDecoder){0};
 }

@@ -1,45 +1,37 @@
 #include "input/media_file.h"
 
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/decimal.h"
 #include "hub/http.h"
+#include "input/user_file.h"
 #include "media/media.h"
 
-static bool bytes_add(MediaFile *file, const char *bytes, size_t length, Error *error)
+static size_t byte_limit(const MediaFile *file)
 {
-    size_t limit = file->is_video ? MAX_VIDEO_BYTES : MAX_IMAGE_BYTES;
-    if (length > limit - file->bytes.length)
-        return fail(error, DECISOR_ERROR_REQUEST, "%s: over the limit of %s bytes for %s", file->name.text,
-                    count_text(limit).text,
-                    file->is_video ? "a video; shorten or compress it" : "an image; scale it down or compress it");
-    buffer_append(&file->bytes, bytes, length);
-    return buffer_check(&file->bytes, error);
+    return file->is_video ? MAX_VIDEO_BYTES : MAX_IMAGE_BYTES;
+}
+
+static bool length_check(const MediaFile *file, Error *error)
+{
+    return file->bytes.length <= byte_limit(file) ||
+           fail(error, DECISOR_ERROR_REQUEST, "%s: over the limit of %s bytes for %s", file->name.text,
+                count_text(byte_limit(file)).text,
+                file->is_video ? "a video; shorten or compress it" : "an image; scale it down or compress it");
 }
 
 static bool path_read(MediaFile *file, const char *path, Error *error)
 {
-    if (!path_format(&file->name, error, "%s", path))
-        return false;
-    FILE *stream = fopen(path, "rb");
-    bool ok = stream || fail_system(error, "cannot open %s", path);
-    char piece[1 << 16];
-    for (size_t length = sizeof piece; ok && length == sizeof piece;) {
-        length = fread(piece, 1, sizeof piece, stream);
-        ok = ferror(stream) ? fail_system(error, "cannot read %s", path) : bytes_add(file, piece, length, error);
-    }
-    if (stream)
-        (void)fclose(stream);
-    if (!ok && error->status == DECISOR_ERROR_SYSTEM)
-        error->status = DECISOR_ERROR_ARGUMENT;
-    return ok;
+    return path_format(&file->name, error, "%s", path) && user_file_read(path, byte_limit(file), &file->bytes, error) &&
+           length_check(file, error);
 }
 
-static bool body_receive(void *file, const HttpResponse *response, const char *bytes, size_t length, Error *error)
+static bool body_receive(void *context, const HttpResponse *response, const char *bytes, size_t length, Error *error)
 {
     (void)response;
-    return bytes_add(file, bytes, length, error);
+    MediaFile *file = context;
+    buffer_append(&file->bytes, bytes, length);
+    return buffer_check(&file->bytes, error) && length_check(file, error);
 }
 
 static bool url_read(MediaFile *file, const char *url, Error *error)

@@ -1,7 +1,7 @@
 #ifndef DECISOR_INPUT_REQUEST_FLAGS_H
 #define DECISOR_INPUT_REQUEST_FLAGS_H
 
-#include "cli/command.h"
+#include "cli/arguments.h"
 #include "protocol/request.h"
 
 /* Gives the body that --request names or that the other request options spell. It is checked here too, so that a

@@ -2,8 +2,9 @@
 #ifndef DECISOR_INPUT_REQUEST_INPUT_H
 #define DECISOR_INPUT_REQUEST_INPUT_H
 
+#include "cli/arguments.h"
 #include "input/media_file.h"
-#include "input/request_flags.h"
+#include "protocol/request.h"
 
 /* Starts zeroed. */
 typedef struct {
@@ -11,16 +12,13 @@ typedef struct {
     Request request; /* the body as parsed, with the files attached */
     MediaFile *files;
     size_t file_count;
-    decisor_request call;
-} Inquiry;
+    decisor_request api_request;
+} RequestInput;
 
-bool inquiry_read(Inquiry *inquiry, const Arguments *arguments, Error *error);
-
-/* The path or host that an attachment came from; its label, when it came in the body. */
-const char *inquiry_source(const Inquiry *inquiry, const Attachment *attachment);
+bool request_input_read(RequestInput *input, const Arguments *arguments, Error *error);
 
 /* The library knows a file only as "images[0]". If it refused one, this adds the user's name for it. Always false. */
-bool inquiry_fail(const Inquiry *inquiry, Error *error);
-void inquiry_free(Inquiry *inquiry);
+bool request_input_fail(const RequestInput *input, Error *error);
+void request_input_free(RequestInput *input);
 
 #endif

@@ -1,35 +1,13 @@
 #include "input/text_file.h"
 
-#include <stdio.h>
-
 #include "base/utf8.h"
 #include "input/encoding.h"
 #include "input/file_format.h"
+#include "input/user_file.h"
 
 const char *text_file_name(const char *path)
 {
     return strcmp(path, "-") == 0 ? "standard input" : path;
-}
-
-static bool bytes_read(TextFile file, Buffer *bytes, Error *error)
-{
-    const char *name = text_file_name(file.path);
-    FILE *stream = strcmp(file.path, "-") == 0 ? stdin : fopen(file.path, "rb");
-    bool ok = stream || fail_system(error, "cannot open %s", name);
-    char piece[1 << 14];
-    for (size_t length = sizeof piece; ok && length == sizeof piece;) {
-        length = fread(piece, 1, sizeof piece, stream);
-        ok = !ferror(stream) || fail_system(error, "cannot read %s", name);
-        buffer_append(bytes, piece, length);
-        ok = ok && buffer_check(bytes, error) &&
-             (bytes->length <= file.max_mib << 20 ||
-              fail(error, DECISOR_ERROR_ARGUMENT, "%s is over the limit of %zu MiB; shorten it", name, file.max_mib));
-    }
-    if (stream && stream != stdin)
-        (void)fclose(stream);
-    if (!ok && error->status == DECISOR_ERROR_SYSTEM)
-        error->status = DECISOR_ERROR_ARGUMENT;
-    return ok;
 }
 
 static void line_ends_unify(Buffer *text)
@@ -42,7 +20,7 @@ static void line_ends_unify(Buffer *text)
     buffer_truncate(text, length);
 }
 
-static bool text_check(TextFile file, const Decoder *decoder, Text text, Error *error)
+static bool text_check(TextFile file, const TextDecoder *decoder, Text text, Error *error)
 {
     size_t valid = utf8_valid_length(text.data, text.length);
     if (valid == text.length)
@@ -59,7 +37,7 @@ static bool text_check(TextFile file, const Decoder *decoder, Text text, Error *
 
 static bool text_decode(TextFile file, Text bytes, Buffer *text, Error *error)
 {
-    Decoder decoder = {0};
+    TextDecoder decoder = {0};
     bool ok = decoder_open(&decoder, bytes, file.ignores_encoding ? NULL : file.encoding, error);
     if (ok) {
         decoder_convert(&decoder, bytes, true, text);
@@ -73,9 +51,13 @@ static bool text_decode(TextFile file, Text bytes, Buffer *text, Error *error)
 bool text_file_read(TextFile file, Buffer *text, Error *error)
 {
     Buffer bytes = {0};
-    bool ok = bytes_read(file, &bytes, error) &&
-              file_format_check(buffer_text(&bytes), text_file_name(file.path), "plain text", error) &&
-              text_decode(file, buffer_text(&bytes), text, error);
+    const char *name = text_file_name(file.path);
+    bool ok =
+        user_file_read(strcmp(file.path, "-") == 0 ? NULL : file.path, file.max_mib << 20, &bytes, error) &&
+        (bytes.length <= file.max_mib << 20 ||
+         fail(error, DECISOR_ERROR_ARGUMENT, "%s is over the limit of %zu MiB; shorten it", name, file.max_mib)) &&
+        file_format_check(buffer_text(&bytes), name, "plain text", error) &&
+        text_decode(file, buffer_text(&bytes), text, error);
     buffer_free(&bytes);
     return ok;
 }

@@ -1,4 +1,6 @@
-/* Takes a body in and decodes it, within limits on its size, on its pace, and on the memory of all bodies together. */
+#include "server/body.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #define ZLIB_CONST
@@ -6,7 +8,6 @@
 #include <zstd.h>
 
 #include "base/system.h"
-#include "server/server.h"
 
 enum {
     GRACE_SECONDS = 5,
@@ -86,14 +87,14 @@ static enum MHD_Result codings_read(void *context, enum MHD_ValueKind kind, cons
 {
     static const struct {
         const char *name;
-        Coding coding;
+        ContentCoding coding;
     } known[] = {{"identity", CODING_NONE}, {"gzip", CODING_GZIP}, {"x-gzip", CODING_GZIP}, {"zstd", CODING_ZSTD}};
     (void)kind;
     Call *call = context;
     const char *at = value && strcasecmp(name, "Content-Encoding") == 0 ? value : "";
     for (at += strspn(at, ", \t"); *at; at += strspn(at, ", \t")) {
         size_t length = strcspn(at, ", \t");
-        Coding coding = CODING_UNSUPPORTED;
+        ContentCoding coding = CODING_UNSUPPORTED;
         for (size_t i = 0; i < COUNT_OF(known); i++)
             if (strlen(known[i].name) == length && strncasecmp(at, known[i].name, length) == 0)
                 coding = known[i].coding;

@@ -1,10 +1,11 @@
-/* A call's headers, its reply, and its line in the log. */
+#include "server/call.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <time.h>
 
 #include "base/system.h"
-#include "server/server.h"
 
 const char *call_header(const Call *call, const char *name)
 {

@@ -1,18 +1,22 @@
-/* The routes that answer questions. */
+#include "server/decide.h"
+
 #include <errno.h>
+#include <stdio.h>
 #include <strings.h>
 #include <sys/socket.h>
 
-#include "server/server.h"
+#include "base/system.h"
+#include "server/body.h"
+#include "server/lost_pages.h"
 
 /* Parsing and tokenizing take many times a body's size for a moment, so larger ones take turns. */
 enum { LARGE_BODY_BYTES = 1 << 20 };
 
 typedef struct {
     Exchange exchange;
-    Served *served;
+    ServedModel *served;
     Job *job;
-    pthread_mutex_t *turn; /* the one that is held, or NULL */
+    pthread_mutex_t *work_lock; /* the one that is held, or NULL */
     double received_at, parsed_at;
 } Decision;
 
@@ -28,7 +32,7 @@ static bool names_default(Text name)
            starts_with(name, "typesafe/jev-") || starts_with(name, "~typesafe/jev-");
 }
 
-static bool names_model(Text name, const Served *served)
+static bool names_model(Text name, const ServedModel *served)
 {
     static const char publisher[] = "vllm-sr/";
     const ModelFacts *model = &served->facts;
@@ -41,19 +45,19 @@ static bool names_model(Text name, const Served *served)
            text_is((Text){name.data + strlen(publisher), name.length - strlen(publisher)}, model->name);
 }
 
-static Served *served_find(const Server *server, Text name, Error *error)
+static ServedModel *served_find(const Server *server, Text name, Error *error)
 {
-    Served *end = server->models + server->model_count;
-    for (Served *served = server->models; served < end; served++)
+    ServedModel *end = server->models + server->model_count;
+    for (ServedModel *served = server->models; served < end; served++)
         if (text_is(name, served->facts.name))
             return served;
-    for (Served *served = server->models; served < end; served++)
+    for (ServedModel *served = server->models; served < end; served++)
         if (names_model(name, served))
             return served;
     if (names_default(name))
         return server->models;
     Buffer ids = {0};
-    for (const Served *served = server->models; served < end; served++)
+    for (const ServedModel *served = server->models; served < end; served++)
         buffer_printf(&ids, "%s%s", ids.length ? ", " : "", served->facts.name);
     error_set(error, DECISOR_ERROR_UNAVAILABLE, "Unknown model: %.200s. This server has: %s", name.data,
               buffer_text(&ids).data);
@@ -68,12 +72,12 @@ static bool client_is_there(void *call)
     return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
 }
 
-/* Ends the turn in hand, then waits for `next`, unless that is NULL. */
-static void turn_change(Decision *decision, pthread_mutex_t *next)
+/* Releases the lock that is held, then waits for `next`, unless that is NULL. */
+static void work_lock_change(Decision *decision, pthread_mutex_t *next)
 {
-    if (decision->turn)
-        pthread_mutex_unlock(decision->turn);
-    decision->turn = next;
+    if (decision->work_lock)
+        pthread_mutex_unlock(decision->work_lock);
+    decision->work_lock = next;
     if (next)
         pthread_mutex_lock(next);
 }
@@ -84,7 +88,7 @@ static bool decision_parse(Call *call, Decision *decision, Error *error)
     const char *long_context = call_header(call, "TypeSafe-Danger-Zone-Long-Context");
     exchange->outer.long_context = long_context && strcasecmp(long_context, "true") == 0;
     if (call->body.length > LARGE_BODY_BYTES)
-        turn_change(decision, &call->server->turns[TURN_LARGE_BODY]);
+        work_lock_change(decision, &call->server->work_locks[HEAVY_LARGE_BODY]);
     bool ok = exchange_parse_typed(exchange, call_header(call, "Content-Type"), buffer_text(&call->body), error) &&
               (decision->served = served_find(call->server, json_text(json_get(exchange->body, "model")), error)) &&
               exchange_check(exchange, error);
@@ -99,7 +103,7 @@ static bool decision_hold(Call *call, const Decision *decision, Error *error)
     return body_hold(call, bytes - call->held_bytes, error);
 }
 
-static bool media_turn_await(Call *call, Decision *decision, Error *error)
+static bool media_lock_await(Call *call, Decision *decision, Error *error)
 {
     const Exchange *exchange = &decision->exchange;
     bool has_video = false;
@@ -107,7 +111,7 @@ static bool media_turn_await(Call *call, Decision *decision, Error *error)
         has_video |= exchange->requests[i].attachment_count > exchange->requests[i].image_count;
     if (!decision_hold(call, decision, error))
         return false;
-    turn_change(decision, &call->server->turns[has_video ? TURN_VIDEOS : TURN_IMAGES]);
+    work_lock_change(decision, &call->server->work_locks[has_video ? HEAVY_VIDEOS : HEAVY_IMAGES]);
     return client_is_there(call) || fail(error, DECISOR_ERROR_CANCELLED, "the client has left");
 }
 
@@ -115,7 +119,7 @@ static bool decision_prepare(Call *call, Decision *decision, Error *error)
 {
     Exchange *exchange = &decision->exchange;
     bool ok = decision_parse(call, decision, error) &&
-              (!exchange_has_attachments(exchange) || media_turn_await(call, decision, error)) &&
+              (!exchange_has_attachments(exchange) || media_lock_await(call, decision, error)) &&
               (decision->job = job_create(decision->served->opened.model, exchange->requests, exchange->request_count,
                                           call->key_number, error)) &&
               exchange_check(exchange, error) && decision_hold(call, decision, error);
@@ -123,7 +127,7 @@ static bool decision_prepare(Call *call, Decision *decision, Error *error)
         job_destroy(decision->job);
         decision->job = NULL;
     }
-    turn_change(decision, NULL);
+    work_lock_change(decision, NULL);
     return ok;
 }
 

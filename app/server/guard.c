@@ -1,11 +1,11 @@
-/* Who may call. A web page can make a browser send requests to a local port: straight from its own origin, or under its
- * own name after pointing that name at this machine. The first shows in Origin, and the second in Host. */
+#include "server/guard.h"
+
 #include <arpa/inet.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/sha256.h"
-#include "server/server.h"
 
 static const char *key_from_environment(void)
 {

@@ -1,13 +1,17 @@
 /* libmicrohttpd calls request_step() once with the headers, once for each part of the body, and once more at its end.
  */
+#include "server/http.h"
+
 #include <inttypes.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/system.h"
-#include "server/server.h"
+#include "server/body.h"
+#include "server/guard.h"
 
 enum {
     MAX_CONNECTIONS = 2048,

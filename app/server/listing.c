@@ -1,8 +1,9 @@
-/* GET /v1/models: TypeSafe's `models` and vLLM Semantic Router's `data`, in one object. */
+#include "server/listing.h"
+
+#include <stdio.h>
 #include <time.h>
 
 #include "media/media.h"
-#include "server/server.h"
 
 #define TYPE_NAMES "[\"choice\",\"noul\",\"score\"]"
 

@@ -7,10 +7,10 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
 #include "base/pool.h"
 
 enum { QUEUE_BYTES = 128 << 10, LINE_BYTES = 2304, PATIENCE_MS = 1000 };

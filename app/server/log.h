@@ -1,6 +1,6 @@
 /* Standard error, written by a thread of its own, so that a reader who has stopped holds nothing up. */
-#ifndef DECISOR_APP_SERVER_LOG_H
-#define DECISOR_APP_SERVER_LOG_H
+#ifndef DECISOR_SERVER_LOG_H
+#define DECISOR_SERVER_LOG_H
 
 #include "base/error.h"
 

@@ -1,11 +1,12 @@
 /* Reading a mapped page that its file no longer has raises SIGBUS, as when `cp` overwrites the weights during a pass.
  * The library leaves signals to the program. Here the page becomes zeros, so the pass can end and its clients be told.
  */
+#include "server/lost_pages.h"
+
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include "server/server.h"
 
 static uintptr_t page_bytes;
 static atomic_bool has_lost_pages;

@@ -1,10 +1,10 @@
 /* Counters and histograms, in Prometheus's text format. Each set has a lock, and may be used from any thread. */
-#ifndef DECISOR_APP_SERVER_METRICS_H
-#define DECISOR_APP_SERVER_METRICS_H
+#ifndef DECISOR_SERVER_METRICS_H
+#define DECISOR_SERVER_METRICS_H
 
 #include <pthread.h>
 
-#include "base/json.h"
+#include "base/buffer.h"
 
 enum { BUCKET_COUNT = 16, MAX_ENDPOINTS = 24, STATUS_LIMIT = 600 };
 

@@ -1,5 +1,9 @@
+#include "server/routes.h"
+
 #include "embedded.h"
-#include "server/server.h"
+#include "server/decide.h"
+#include "server/listing.h"
+#include "server/status.h"
 
 static void file_reply(Call *call, const char *content_type, Text content)
 {

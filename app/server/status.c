@@ -1,7 +1,8 @@
-/* Health and metrics. */
+#include "server/status.h"
+
 #include <inttypes.h>
 
-#include "server/server.h"
+#include "server/lost_pages.h"
 
 /* A step is one block of tokens through one layer: seconds at worst, for the largest model on one slow core. */
 static const double stalled_seconds = 300;
@@ -76,40 +77,40 @@ void liveness_handle(Call *call)
     buffer_append_string(&call->reply, "}");
 }
 
-typedef enum { FIGURE_INFO, FIGURE_MEMORY, FIGURE_CACHE, FIGURE_QUEUE, FIGURE_TOKENS, FIGURE_COUNT } Figure;
+typedef enum { STAT_INFO, STAT_MEMORY, STAT_CACHE, STAT_QUEUE, STAT_TOKENS, STAT_COUNT } ModelStat;
 
-static void figure_write(Buffer *output, Figure figure, const char *name, Served *served)
+static void stat_write(Buffer *output, ModelStat stat, const char *name, ServedModel *served)
 {
     const ModelFacts *model = &served->facts;
     ModelStatus status = model_status(served->opened.model);
-    const double values[FIGURE_COUNT] = {1, (double)model->weight_bytes, (double)status.cache_bytes,
-                                         (double)status.queued_jobs,
-                                         model_metrics_read(&served->metrics, MEASURE_TOKENS).sum};
+    const double values[STAT_COUNT] = {1, (double)model->weight_bytes, (double)status.cache_bytes,
+                                       (double)status.queued_jobs,
+                                       model_metrics_read(&served->metrics, MEASURE_TOKENS).sum};
     Buffer labels = {0};
     label_add(&labels, "model", model->name);
-    if (figure == FIGURE_INFO) {
+    if (stat == STAT_INFO) {
         label_add(&labels, "family", model->family);
         label_add(&labels, "precision", model->precision);
         label_add(&labels, "isa", model->isa);
     }
-    buffer_printf(output, "decisor_%s{%s} %.0f\n", name, buffer_text(&labels).data, values[figure]);
+    buffer_printf(output, "decisor_%s{%s} %.0f\n", name, buffer_text(&labels).data, values[stat]);
     output->failed |= labels.failed;
     buffer_free(&labels);
 }
 
-static void model_metrics_write(Buffer *output, Served *models, size_t count)
+static void model_metrics_write(Buffer *output, ServedModel *models, size_t count)
 {
     static const struct {
         const char *name, *type, *help;
-    } figures[FIGURE_COUNT] = {{"model_info", "gauge", "Always 1; the labels say how the model runs."},
-                               {"model_memory_bytes", "gauge", "Size of the weights that are in use."},
-                               {"cache_bytes", "gauge", "Prefixes and answers kept across requests."},
-                               {"queue_depth", "gauge", "Requests that are waiting or running."},
-                               {"computed_tokens_total", "counter", "Tokens computed, after sharing and caching."}};
-    for (Figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        metric_write_heading(output, figures[figure].name, figures[figure].type, figures[figure].help);
+    } stats[STAT_COUNT] = {{"model_info", "gauge", "Always 1; the labels say how the model runs."},
+                           {"model_memory_bytes", "gauge", "Size of the weights that are in use."},
+                           {"cache_bytes", "gauge", "Prefixes and answers kept across requests."},
+                           {"queue_depth", "gauge", "Requests that are waiting or running."},
+                           {"computed_tokens_total", "counter", "Tokens computed, after sharing and caching."}};
+    for (ModelStat stat = 0; stat < STAT_COUNT; stat++) {
+        metric_write_heading(output, stats[stat].name, stats[stat].type, stats[stat].help);
         for (size_t i = 0; i < count; i++)
-            figure_write(output, figure, figures[figure].name, &models[i]);
+            stat_write(output, stat, stats[stat].name, &models[i]);
     }
     Buffer labels = {0};
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {

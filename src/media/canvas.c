@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "media/size.h"
+
 enum {
     LEAST_REDUCED_PIXELS = 4000000, /* enough above MAX_IMAGE_PIXELS for the bicubic filter to set the sharpness */
     LIGHT_LUMA = 170                /* what is lighter than this on average would be lost on white */
@@ -134,7 +136,7 @@ static unsigned grey_shift_for(unsigned bits)
     return bits == 0 || bits >= 1 << 12 ? 8 : bits >= 1 << 10 ? 4 : bits >= 1 << 8 ? 2 : 0;
 }
 
-bool canvas_settle(Canvas *canvas)
+bool canvas_finish(Canvas *canvas)
 {
     if (!canvas->raw && !canvas->is_repainted) {
         canvas->is_on_black = canvas->has_transparency && canvas->light > LIGHT_LUMA * canvas->opacity;
@@ -157,7 +159,7 @@ bool canvas_fill(Canvas *canvas, Size size, const uint8_t *pixels, size_t stride
             return false;
         for (size_t y = 0; y < size.height; y++)
             canvas_paint_row(canvas, y, pixels + y * stride, format);
-    } while (!canvas_settle(canvas));
+    } while (!canvas_finish(canvas));
     return true;
 }
 

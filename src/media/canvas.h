@@ -17,7 +17,7 @@ typedef struct {
     Size source;     /* as stored */
     Size size;       /* of what the decoder paints */
     uint8_t *row;    /* room for a row of RGBA, for the decoder's use */
-    Picture picture; /* the result, once settled */
+    Picture picture; /* the result, once finished */
 
     size_t reduction; /* a square of this many painted pixels on a side is averaged into one */
     uint16_t *sums;   /* of those squares */
@@ -50,15 +50,12 @@ static inline void canvas_paint_row(Canvas *canvas, size_t y, const uint8_t *pix
 
 /* Completes `picture`. Or, at most once, is false: the whole image showed that it needs a black ground or has fewer
  * bits than it claims, so the decoder must open the canvas and paint again. */
-bool canvas_settle(Canvas *canvas);
+bool canvas_finish(Canvas *canvas);
 
-/* Opens, paints and settles, from pixels in memory whose rows are `stride` bytes apart. */
+/* Opens, paints and finishes, from pixels in memory whose rows are `stride` bytes apart. */
 bool canvas_fill(Canvas *canvas, Size size, const uint8_t *pixels, size_t stride, unsigned format, MediaFault fault);
 
 void canvas_free(Canvas *canvas);
-
-/* Turns a settled canvas from an EXIF orientation to upright, and resizes it into `arena`. */
-bool image_keep(Media *media, Canvas *canvas, int orientation, size_t max_pixels, Arena *arena, Error *error);
 
 /* Divides RGBA pixels' colours by their alpha. */
 void pixels_unpremultiply(uint8_t *pixels, size_t count);

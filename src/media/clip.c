@@ -7,8 +7,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "media/container.h"
 #include "media/ffmpeg.h"
 #include "media/hevc.h"
+#include "media/size.h"
 #include "media/video.h"
 
 enum {
@@ -386,9 +388,9 @@ static int clip_orientation(const Clip *clip, bool raw)
 {
     const int32_t *matrix = display_matrix(clip);
     if (matrix && !raw && matrix[1] == 0 && matrix[3] == 0)
-        return turn_orientation((Turn){false, matrix[0] < 0, matrix[4] < 0});
+        return transform_orientation((Transform){false, matrix[0] < 0, matrix[4] < 0});
     if (matrix && !raw && matrix[0] == 0 && matrix[4] == 0)
-        return turn_orientation((Turn){true, matrix[3] < 0, matrix[1] < 0});
+        return transform_orientation((Transform){true, matrix[3] < 0, matrix[1] < 0});
     double anticlockwise = matrix ? round(clip->ffmpeg.av_display_rotation_get(matrix)) : 0;
     if (fabs(anticlockwise) == 180)
         return 3;
@@ -482,7 +484,7 @@ bool clip_paint(Clip *clip, Canvas *canvas)
         channels_swap(converted);
     return canvas_fill(canvas, size, converted->data[0], (size_t)converted->linesize[0],
                        has_alpha ? DECISOR_RGBA : DECISOR_RGB, clip->fault) &&
-           picture_turn(&canvas->picture, clip_orientation(clip, canvas->raw), clip->fault.error);
+           picture_orient(&canvas->picture, clip_orientation(clip, canvas->raw), clip->fault.error);
 }
 
 #endif

@@ -1,12 +1,11 @@
-/* Recognises the containers that we accept, so that FFmpeg never guesses: among its hundreds of formats are playlists
- * that name other files. It also plays a cut file as far as it goes and skips what it cannot parse, so the structure is
- * checked here. */
-#include "media/video.h"
+#include "media/container.h"
+
+#include "media/bytes.h"
 
 enum { TRANSPORT_PACKET_BYTES = 188 };
 enum { ELEMENT_SEGMENT = 0x18538067, ELEMENT_CLUSTER = 0x1f43b675 };
 
-typedef enum { WHOLE, OPEN_ENDED, CUT, DAMAGED } Condition;
+typedef enum { WHOLE, OPEN_ENDED, CUT, DAMAGED } ContainerState;
 
 static bool box_is_one_of(Text bytes, size_t box, const char *names)
 {
@@ -26,7 +25,7 @@ static bool box_has_name(Text bytes, size_t box)
 
 /* MP4 and QuickTime are a row of boxes. Phones append other data, so only the boxes that matter must be whole; but
  * among fragments, what is not a box has replaced some. */
-static Condition boxes_check(Text bytes)
+static ContainerState boxes_check(Text bytes)
 {
     bool in_fragments = false;
     for (size_t at = 0; at + 8 <= bytes.length;) {
@@ -76,9 +75,9 @@ static bool element_is_known(uint64_t name)
 
 /* Matroska is a header element and a segment element, whose clusters hold the frames. Each has a name, then a length,
  * which a live recording leaves open, as all ones. */
-static Condition elements_check(Text bytes)
+static ContainerState elements_check(Text bytes)
 {
-    Condition at_end = CUT;
+    ContainerState at_end = CUT;
     for (size_t at = 0, end = bytes.length; at < end;) {
         size_t name_width = number_width(bytes, at), width = number_width(bytes, at + name_width);
         uint64_t name = bytes_number(bytes, at, name_width, true), open = (UINT64_C(1) << (7 * width)) - 1;
@@ -107,7 +106,7 @@ static bool is_transport_stream(Text bytes, size_t prefix)
     return true;
 }
 
-static Condition packets_check(Text bytes, size_t prefix)
+static ContainerState packets_check(Text bytes, size_t prefix)
 {
     for (size_t at = prefix; at < bytes.length; at += prefix + TRANSPORT_PACKET_BYTES)
         if (bytes.data[at] != 'G')
@@ -115,7 +114,7 @@ static Condition packets_check(Text bytes, size_t prefix)
     return bytes.length % (prefix + TRANSPORT_PACKET_BYTES) == 0 ? OPEN_ENDED : CUT;
 }
 
-static bool container_accept(Container *container, const char *demuxer, Condition condition, MediaFault fault)
+static bool container_accept(Container *container, const char *demuxer, ContainerState condition, MediaFault fault)
 {
     *container = (Container){demuxer, condition == OPEN_ENDED};
     if (condition == DAMAGED)

@@ -1,4 +1,6 @@
-/* Finds the EXIF block of each format, and one tag in it. Anything unexpected reads as "upright". */
+#include "media/exif.h"
+
+#include "media/bytes.h"
 #include "media/image.h"
 
 enum { TAG_ORIENTATION = 0x112, TYPE_SHORT = 3, TYPE_LONG = 4, ENTRY_BYTES = 12 };

@@ -14,7 +14,7 @@ static bool library_load(void **library, const char *name, MediaFault fault)
 
 static bool symbol_load(void *library, const char *name, void *function, MediaFault fault)
 {
-    return late_symbol_load(library, name, function) ||
+    return lazy_symbol_load(library, name, function) ||
            fail_media(fault, "video_unsupported", "FFmpeg lacks %s; videos need version 4.4 or later", name);
 }
 

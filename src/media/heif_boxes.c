@@ -1,6 +1,7 @@
 /* Anything unexpected ends the reading here, and is left for libheif to refuse. */
 #include "media/heif_boxes.h"
 
+#include "media/bytes.h"
 #include "media/hevc.h"
 
 enum { MAX_ITEM_ID = 65535 };
@@ -17,7 +18,7 @@ typedef struct {
     bool is_grid;
     uint8_t is_hevc[MAX_ITEM_ID / 8 + 1]; /* a bit an item */
     HeifLayout layout;
-} Reader;
+} BoxReader;
 
 static Text bytes_skip(Text bytes, size_t count)
 {
@@ -62,12 +63,12 @@ static Text box_find(Text rest, const char *name)
     return (Text){0};
 }
 
-static char *editable(const Reader *reader, const char *place)
+static char *editable(const BoxReader *reader, const char *place)
 {
     return reader->file + (place - reader->file);
 }
 
-static void items_read(Reader *reader, Text rest)
+static void items_read(BoxReader *reader, Text rest)
 {
     (void)number_take(&rest, version_take(&rest) == 0 ? 2 : 4); /* the count */
     for (Box box; box_take(&rest, &box);) {
@@ -83,7 +84,7 @@ static void items_read(Reader *reader, Text rest)
     }
 }
 
-static void references_read(Reader *reader, Text rest)
+static void references_read(BoxReader *reader, Text rest)
 {
     size_t id_bytes = reader->layout.id_bytes = version_take(&rest) == 0 ? 2 : 4;
     for (Box box; box_take(&rest, &box);) {
@@ -96,18 +97,18 @@ static void references_read(Reader *reader, Text rest)
     }
 }
 
-static void property_apply(Reader *reader, Turn *turn, Box property)
+static void property_apply(BoxReader *reader, Transform *transform, Box property)
 {
     uint64_t value = bytes_number(property.content, 0, 1, true);
     reader->layout.is_cropped |= box_is(property, "clap");
     if (box_is(property, "imir"))
-        *(value & 1 ? &turn->flips_across : &turn->flips_down) ^= true;
+        *(value & 1 ? &transform->flips_across : &transform->flips_down) ^= true;
     for (uint64_t quarter = 0; box_is(property, "irot") && quarter < (value & 3); quarter++) /* anticlockwise */
-        *turn = (Turn){!turn->transposes, turn->flips_down, !turn->flips_across};
+        *transform = (Transform){!transform->transposes, transform->flips_down, !transform->flips_across};
 }
 
 /* Each item lists its properties in the order in which they apply, by their places from 1, after a bit of its own. */
-static void properties_read(Reader *reader, Text boxes)
+static void properties_read(BoxReader *reader, Text boxes)
 {
     Text rest = box_find(boxes, "ipma");
     size_t place_bytes = bytes_number(rest, 3, 1, true) & 1 ? 2 : 1, id_bytes = version_take(&rest) == 0 ? 2 : 4;
@@ -116,19 +117,19 @@ static void properties_read(Reader *reader, Text boxes)
         size_t count = (size_t)number_take(&rest, 1);
         rest = bytes_skip(rest, count * place_bytes);
     }
-    Turn turn = {0};
+    Transform transform = {0};
     for (uint64_t count = number_take(&rest, 1); count > 0; count--) {
         uint64_t place = number_take(&rest, place_bytes) & ((1U << (8 * place_bytes - 1)) - 1);
         Text properties = box_find(boxes, "ipco");
         for (Box property; place > 0 && box_take(&properties, &property);)
             if (--place == 0)
-                property_apply(reader, &turn, property);
+                property_apply(reader, &transform, property);
     }
-    reader->layout.orientation = turn_orientation(turn);
+    reader->layout.orientation = transform_orientation(transform);
 }
 
 /* Extents can overlap, so no more is searched than the file holds. */
-static void locations_read(Reader *reader, Text rest)
+static void locations_read(BoxReader *reader, Text rest)
 {
     unsigned version = version_take(&rest), widths = (unsigned)number_take(&rest, 2);
     size_t offset_bytes = widths >> 12, length_bytes = widths >> 8 & 15, base_bytes = widths >> 4 & 15;
@@ -151,7 +152,7 @@ static void locations_read(Reader *reader, Text rest)
 
 HeifLayout heif_boxes_prepare(char *file, size_t length)
 {
-    Reader reader = {.file = file, .length = length};
+    BoxReader reader = {.file = file, .length = length};
     Text meta = bytes_skip(box_find((Text){file, length}, "meta"), 4), primary = box_find(meta, "pitm");
     reader.primary = number_take(&primary, version_take(&primary) == 0 ? 2 : 4);
     items_read(&reader, box_find(meta, "iinf"));

@@ -1,5 +1,7 @@
 #include "media/hevc.h"
 
+#include "media/bytes.h"
+
 enum { FIRST_OTHER_TYPE = 32 /* those below are slices */, ZEROS = 32 };
 
 bool hevc_is_zeroed(Text units, size_t length_bytes)

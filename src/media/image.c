@@ -1,6 +1,7 @@
 #include "media/image.h"
 
 #include "base/decimal.h"
+#include "media/bytes.h"
 
 /* The first box lists brands: the main one, a version, then the others. */
 static bool has_heif_brand(Text bytes)
@@ -62,7 +63,7 @@ bool image_decode(Canvas *canvas, Text bytes, MediaFault fault)
     do {
         if (!decoders[format](canvas, bytes, fault))
             return false;
-    } while (!canvas_settle(canvas));
+    } while (!canvas_finish(canvas));
     return true;
 #else
     (void)canvas;

@@ -17,13 +17,10 @@ typedef enum {
 
 ImageFormat image_format(Text bytes);
 
-/* Paints and settles `canvas`. The size in the header is checked before anything is decoded. */
+/* Paints and finishes `canvas`. The size in the header is checked before anything is decoded. */
 bool image_decode(Canvas *canvas, Text bytes, MediaFault fault);
 
-/* The EXIF orientation of a PNG, JPEG or WebP image, 1 to 8; 1 when it has none. */
-int image_orientation(Text bytes);
-
-/* Each opens `canvas` and paints it once. Only in builds with media. */
+/* The decoders, a file each. Each opens `canvas` and paints it once. Only in builds with media. */
 bool image_decode_png(Canvas *canvas, Text bytes, MediaFault fault);
 bool image_decode_jpeg(Canvas *canvas, Text bytes, MediaFault fault);
 bool image_decode_webp(Canvas *canvas, Text bytes, MediaFault fault);
@@ -31,6 +28,8 @@ bool image_decode_heif(Canvas *canvas, Text bytes, MediaFault fault);
 bool image_decode_gif(Canvas *canvas, Text bytes, MediaFault fault);
 bool image_decode_bmp(Canvas *canvas, Text bytes, MediaFault fault);
 bool image_decode_tiff(Canvas *canvas, Text bytes, MediaFault fault);
+
+#define fail_image(fault, kind) fail_media(fault, "image_malformed", "the " kind " image is cut short or damaged")
 
 /* Refuses an image, or a part of one, that is too large for a decoder that must hold it whole. `kind` names it. */
 bool piece_check(Size piece, const char *kind, MediaFault fault);

@@ -4,6 +4,8 @@
 
 #ifdef DECISOR_WITH_MEDIA
 
+#include "media/bytes.h"
+
 enum { FILE_HEADER_BYTES = 14, CORE_HEADER_BYTES = 12, INFO_HEADER_BYTES = 40, ALPHA_HEADER_BYTES = 56 };
 enum { PLAIN = 0, RLE8 = 1, RLE4 = 2, BIT_FIELDS = 3, ALPHA_BIT_FIELDS = 6 };
 enum { END_OF_LINE = 0, END_OF_BITMAP = 1, DELTA = 2 };
@@ -20,11 +22,6 @@ typedef struct {
 static uint32_t number_at(Text bytes, size_t offset, size_t length)
 {
     return (uint32_t)bytes_number(bytes, offset, length, false);
-}
-
-static bool fail_damaged(MediaFault fault)
-{
-    return fail_media(fault, "image_malformed", "the BMP image is cut short or damaged");
 }
 
 static void colours_read(Bitmap *bitmap, Text bytes, size_t header)
@@ -68,7 +65,7 @@ static bool header_read(Bitmap *bitmap, Text bytes, MediaFault fault)
     bool is_core = header == CORE_HEADER_BYTES;
     if ((!is_core && header < INFO_HEADER_BYTES) || offset > bytes.length ||
         offset < FILE_HEADER_BYTES + (uint64_t)header)
-        return fail_damaged(fault);
+        return fail_image(fault, "BMP");
     uint32_t height = is_core ? number_at(bytes, 20, 2) : number_at(bytes, 22, 4);
     bitmap->is_top_down = height > INT32_MAX;
     bitmap->size = (Size){number_at(bytes, 18, is_core ? 2 : 4), bitmap->is_top_down ? 0 - height : height};
@@ -141,16 +138,16 @@ static bool rows_paint(Bitmap *bitmap, Canvas *canvas)
 /* Where the next run goes. What the runs skip has the first colour. */
 typedef struct {
     size_t x, y;
-} Pen;
+} RunCursor;
 
-static void pen_move(const Bitmap *bitmap, Canvas *canvas, Pen *pen, Pen target)
+static void cursor_move(const Bitmap *bitmap, Canvas *canvas, RunCursor *cursor, RunCursor target)
 {
-    for (; pen->y < bitmap->size.height; pen->y++, pen->x = 0) {
-        for (; pen->x < size_min(pen->y < target.y ? SIZE_MAX : target.x, bitmap->size.width); pen->x++)
-            memcpy(canvas->row + 4 * pen->x, bitmap->palette[0], 4);
-        if (pen->y == target.y)
+    for (; cursor->y < bitmap->size.height; cursor->y++, cursor->x = 0) {
+        for (; cursor->x < size_min(cursor->y < target.y ? SIZE_MAX : target.x, bitmap->size.width); cursor->x++)
+            memcpy(canvas->row + 4 * cursor->x, bitmap->palette[0], 4);
+        if (cursor->y == target.y)
             return;
-        row_paint(bitmap, canvas, pen->y);
+        row_paint(bitmap, canvas, cursor->y);
     }
 }
 
@@ -158,21 +155,22 @@ static void pen_move(const Bitmap *bitmap, Canvas *canvas, Pen *pen, Pen target)
 static bool runs_paint(const Bitmap *bitmap, Canvas *canvas)
 {
     Text codes = bitmap->pixels;
-    Pen pen = {0};
-    for (size_t at = 0; pen.y < bitmap->size.height;) {
+    RunCursor cursor = {0};
+    for (size_t at = 0; cursor.y < bitmap->size.height;) {
         size_t count = number_at(codes, at, 1), second = number_at(codes, at + 1, 1);
         size_t extra = count || second < DELTA ? 0 : second == DELTA ? 2 : divide_up(second * bitmap->bits, 16) * 2;
         if (at + 2 + extra > codes.length)
             return false;
         if (count || second > DELTA) {
             Text run = count ? (Text){codes.data + at + 1, 1} : (Text){codes.data + at + 2, extra};
-            for (size_t i = 0; i < (count ? count : second) && pen.x < bitmap->size.width; i++)
-                pixel_read(bitmap, run, count ? i % (8 / bitmap->bits) : i, canvas->row + 4 * pen.x++);
+            for (size_t i = 0; i < (count ? count : second) && cursor.x < bitmap->size.width; i++)
+                pixel_read(bitmap, run, count ? i % (8 / bitmap->bits) : i, canvas->row + 4 * cursor.x++);
         } else if (second == DELTA) {
-            pen_move(bitmap, canvas, &pen,
-                     (Pen){pen.x + number_at(codes, at + 2, 1), pen.y + number_at(codes, at + 3, 1)});
+            cursor_move(bitmap, canvas, &cursor,
+                        (RunCursor){cursor.x + number_at(codes, at + 2, 1), cursor.y + number_at(codes, at + 3, 1)});
         } else {
-            pen_move(bitmap, canvas, &pen, (Pen){0, second == END_OF_LINE ? pen.y + 1 : bitmap->size.height});
+            cursor_move(bitmap, canvas, &cursor,
+                        (RunCursor){0, second == END_OF_LINE ? cursor.y + 1 : bitmap->size.height});
         }
         at += 2 + extra;
     }
@@ -185,7 +183,7 @@ bool image_decode_bmp(Canvas *canvas, Text bytes, MediaFault fault)
     if (!header_read(&bitmap, bytes, fault) || !canvas_open(canvas, bitmap.size, 1, fault))
         return false;
     bool has_runs = bitmap.compression == RLE8 || bitmap.compression == RLE4;
-    return (has_runs ? runs_paint(&bitmap, canvas) : rows_paint(&bitmap, canvas)) || fail_damaged(fault);
+    return (has_runs ? runs_paint(&bitmap, canvas) : rows_paint(&bitmap, canvas)) || fail_image(fault, "BMP");
 }
 
 #endif

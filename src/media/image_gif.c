@@ -10,7 +10,7 @@ typedef struct {
     Canvas *canvas;
     int transparent;         /* an index, or NO_TRANSPARENT_COLOR */
     uint8_t palette[256][4]; /* RGBA */
-} Reader;
+} GifReader;
 
 static int on_read(GifFileType *gif, GifByteType *bytes, int capacity)
 {
@@ -23,12 +23,10 @@ static int on_read(GifFileType *gif, GifByteType *bytes, int capacity)
 
 static bool fail_damaged(int code, MediaFault fault)
 {
-    if (code == D_GIF_ERR_NOT_ENOUGH_MEM)
-        return fail_memory(fault.error);
-    return fail_media(fault, "image_malformed", "the GIF image is cut short or damaged");
+    return code == D_GIF_ERR_NOT_ENOUGH_MEM ? fail_memory(fault.error) : fail_image(fault, "GIF");
 }
 
-static bool extension_read(Reader *reader)
+static bool extension_read(GifReader *reader)
 {
     int code = 0;
     GifByteType *block = NULL; /* its length, then its bytes */
@@ -43,7 +41,7 @@ static bool extension_read(Reader *reader)
     return true;
 }
 
-static bool frame_find(Reader *reader)
+static bool frame_find(GifReader *reader)
 {
     for (GifRecordType type; DGifGetRecordType(reader->gif, &type);) {
         if (type == IMAGE_DESC_RECORD_TYPE)
@@ -55,7 +53,7 @@ static bool frame_find(Reader *reader)
 }
 
 /* Without a colour table, the indices are greys. */
-static void palette_read(Reader *reader)
+static void palette_read(GifReader *reader)
 {
     const ColorMapObject *map = reader->gif->Image.ColorMap ? reader->gif->Image.ColorMap : reader->gif->SColorMap;
     for (int i = 0; i < 256; i++) {
@@ -68,7 +66,7 @@ static void palette_read(Reader *reader)
 }
 
 /* Around its frame, the screen is transparent if the frame can be, else the first colour. */
-static bool row_paint(Reader *reader, size_t y, bool is_in_frame)
+static bool row_paint(GifReader *reader, size_t y, bool is_in_frame)
 {
     uint8_t *row = reader->canvas->row;
     size_t width = reader->canvas->size.width;
@@ -81,7 +79,7 @@ static bool row_paint(Reader *reader, size_t y, bool is_in_frame)
     return true;
 }
 
-static bool frame_paint(Reader *reader, MediaFault fault)
+static bool frame_paint(GifReader *reader, MediaFault fault)
 {
     static const size_t starts[] = {0, 4, 2, 1}, steps[] = {8, 8, 4, 2};
     const GifImageDesc *frame = &reader->gif->Image;
@@ -104,7 +102,7 @@ static bool frame_paint(Reader *reader, MediaFault fault)
 bool image_decode_gif(Canvas *canvas, Text bytes, MediaFault fault)
 {
     int code = 0;
-    Reader reader = {.gif = DGifOpen(&bytes, on_read, &code), .canvas = canvas, .transparent = NO_TRANSPARENT_COLOR};
+    GifReader reader = {.gif = DGifOpen(&bytes, on_read, &code), .canvas = canvas, .transparent = NO_TRANSPARENT_COLOR};
     if (!reader.gif)
         return fail_damaged(code, fault);
     bool decoded = frame_find(&reader) ? frame_paint(&reader, fault) : fail_damaged(reader.gif->Error, fault);

@@ -7,8 +7,9 @@
 #include <libheif/heif.h>
 #include <stdlib.h>
 
+#include "media/bytes.h"
 #include "media/heif_boxes.h"
-#include "media/late.h"
+#include "media/lazy_load.h"
 
 static bool fail_unsupported(MediaFault fault)
 {
@@ -19,45 +20,45 @@ static bool fail_unsupported(MediaFault fault)
 
 #if LIBHEIF_NUMERIC_VERSION >= 0x010f0000
 
-typedef struct heif_image_handle Handle;
+typedef struct heif_image_handle HeifHandle;
 
 typedef struct {
-    LATE_FUNCTION(heif_context_alloc);
-    LATE_FUNCTION(heif_context_free);
-    LATE_FUNCTION(heif_context_get_image_handle);
-    LATE_FUNCTION(heif_context_get_primary_image_handle);
-    LATE_FUNCTION(heif_context_read_from_memory_without_copy);
-    LATE_FUNCTION(heif_context_set_max_decoding_threads);
-    LATE_FUNCTION(heif_decode_image);
-    LATE_FUNCTION(heif_decoder_descriptor_get_id_name);
-    LATE_FUNCTION(heif_decoding_options_alloc);
-    LATE_FUNCTION(heif_decoding_options_free);
-    LATE_FUNCTION(heif_get_decoder_descriptors);
-    LATE_FUNCTION(heif_image_get_bits_per_pixel_range);
-    LATE_FUNCTION(heif_image_get_height);
-    LATE_FUNCTION(heif_image_get_plane);
-    LATE_FUNCTION(heif_image_get_width);
-    LATE_FUNCTION(heif_image_handle_get_height);
-    LATE_FUNCTION(heif_image_handle_get_ispe_height);
-    LATE_FUNCTION(heif_image_handle_get_ispe_width);
-    LATE_FUNCTION(heif_image_handle_get_width);
-    LATE_FUNCTION(heif_image_handle_has_alpha_channel);
-    LATE_FUNCTION(heif_image_handle_is_premultiplied_alpha);
-    LATE_FUNCTION(heif_image_handle_release);
-    LATE_FUNCTION(heif_image_release);
-    LATE_FUNCTION(heif_init);
+    LAZY_FUNCTION(heif_context_alloc);
+    LAZY_FUNCTION(heif_context_free);
+    LAZY_FUNCTION(heif_context_get_image_handle);
+    LAZY_FUNCTION(heif_context_get_primary_image_handle);
+    LAZY_FUNCTION(heif_context_read_from_memory_without_copy);
+    LAZY_FUNCTION(heif_context_set_max_decoding_threads);
+    LAZY_FUNCTION(heif_decode_image);
+    LAZY_FUNCTION(heif_decoder_descriptor_get_id_name);
+    LAZY_FUNCTION(heif_decoding_options_alloc);
+    LAZY_FUNCTION(heif_decoding_options_free);
+    LAZY_FUNCTION(heif_get_decoder_descriptors);
+    LAZY_FUNCTION(heif_image_get_bits_per_pixel_range);
+    LAZY_FUNCTION(heif_image_get_height);
+    LAZY_FUNCTION(heif_image_get_plane);
+    LAZY_FUNCTION(heif_image_get_width);
+    LAZY_FUNCTION(heif_image_handle_get_height);
+    LAZY_FUNCTION(heif_image_handle_get_ispe_height);
+    LAZY_FUNCTION(heif_image_handle_get_ispe_width);
+    LAZY_FUNCTION(heif_image_handle_get_width);
+    LAZY_FUNCTION(heif_image_handle_has_alpha_channel);
+    LAZY_FUNCTION(heif_image_handle_is_premultiplied_alpha);
+    LAZY_FUNCTION(heif_image_handle_release);
+    LAZY_FUNCTION(heif_image_release);
+    LAZY_FUNCTION(heif_init);
 
     MediaFault fault;
     Canvas *canvas;
     HeifLayout layout;
     struct heif_context *context;
     struct heif_decoding_options *options;
-    Handle *primary;
-} Reader;
+    HeifHandle *primary;
+} HeifReader;
 
-#define LOAD(name) LATE_LOAD(library, reader, name)
+#define LOAD(name) LAZY_LOAD(library, reader, name)
 
-static bool library_load(Reader *reader)
+static bool library_load(HeifReader *reader)
 {
     void *library = dlopen(LIBRARY_NAME("heif", 1), RTLD_LAZY | RTLD_LOCAL);
     return library && LOAD(heif_context_alloc) && LOAD(heif_context_free) && LOAD(heif_context_get_image_handle) &&
@@ -73,13 +74,13 @@ static bool library_load(Reader *reader)
            LOAD(heif_image_release) && LOAD(heif_init) && reader->heif_init(NULL).code == heif_error_Ok;
 }
 
-static bool fail_damaged(const Reader *reader, const char *cause)
+static bool fail_damaged(const HeifReader *reader, const char *cause)
 {
     return fail_media(reader->fault, "image_malformed", "the HEIC or AVIF image is cut short or damaged (%.*s)",
                       (int)strcspn(cause, "\n"), cause);
 }
 
-static bool status_check(const Reader *reader, struct heif_error status)
+static bool status_check(const HeifReader *reader, struct heif_error status)
 {
     if (status.code == heif_error_Ok)
         return true;
@@ -96,7 +97,7 @@ static bool status_check(const Reader *reader, struct heif_error status)
 }
 
 /* Of the two AV1 decoders, dav1d prints its complaints. */
-static const char *decoder_choose(const Reader *reader, Text bytes)
+static const char *decoder_choose(const HeifReader *reader, Text bytes)
 {
     const struct heif_decoder_descriptor *decoders[8];
     int count = reader->heif_get_decoder_descriptors(heif_compression_AV1, decoders, COUNT_OF(decoders));
@@ -108,7 +109,7 @@ static const char *decoder_choose(const Reader *reader, Text bytes)
     return NULL;
 }
 
-static bool file_open(Reader *reader, Text bytes)
+static bool file_open(HeifReader *reader, Text bytes)
 {
     reader->context = reader->heif_context_alloc();
     reader->options = reader->heif_decoding_options_alloc();
@@ -122,14 +123,14 @@ static bool file_open(Reader *reader, Text bytes)
            status_check(reader, reader->heif_context_get_primary_image_handle(reader->context, &reader->primary));
 }
 
-static Size size_stored(const Reader *reader, const Handle *handle)
+static Size size_stored(const HeifReader *reader, const HeifHandle *handle)
 {
     return (Size){(unsigned)reader->heif_image_handle_get_ispe_width(handle),
                   (unsigned)reader->heif_image_handle_get_ispe_height(handle)};
 }
 
 /* Paints an image of a known size at `left` and `top`, as far as the canvas goes. */
-static bool piece_paint(const Reader *reader, const Handle *handle, Size size, size_t left, size_t top)
+static bool piece_paint(const HeifReader *reader, const HeifHandle *handle, Size size, size_t left, size_t top)
 {
     bool has_alpha = reader->heif_image_handle_has_alpha_channel(handle);
     enum heif_chroma chroma = has_alpha ? heif_chroma_interleaved_RGBA : heif_chroma_interleaved_RGB;
@@ -153,21 +154,21 @@ static bool piece_paint(const Reader *reader, const Handle *handle, Size size, s
     return fits || fail_damaged(reader, "its pixels are not of the stated size");
 }
 
-static bool tile_open(const Reader *reader, size_t index, Handle **tile)
+static bool tile_open(const HeifReader *reader, size_t index, HeifHandle **tile)
 {
     HeifLayout layout = reader->layout;
     heif_item_id id = (heif_item_id)bytes_number(layout.tiles, index * layout.id_bytes, layout.id_bytes, true);
     return status_check(reader, reader->heif_context_get_image_handle(reader->context, id, tile));
 }
 
-static bool tiles_paint(const Reader *reader)
+static bool tiles_paint(const HeifReader *reader)
 {
     Size whole = size_stored(reader, reader->primary), size = {0};
     size_t count = reader->layout.tiles.length / reader->layout.id_bytes;
     bool painted = canvas_open(reader->canvas, whole, 1, reader->fault);
     reader->canvas->orientation = reader->layout.orientation;
     for (size_t i = 0; i < count && painted; i++) {
-        Handle *tile = NULL;
+        HeifHandle *tile = NULL;
         if (!tile_open(reader, i, &tile))
             return false;
         size = i == 0 ? size_stored(reader, tile) : size;
@@ -183,7 +184,7 @@ static bool tiles_paint(const Reader *reader)
 }
 
 /* A grid's alpha or crop is left to libheif. */
-static bool primary_paint(const Reader *reader)
+static bool primary_paint(const HeifReader *reader)
 {
     if (reader->layout.is_zeroed)
         return fail_damaged(reader, "some of its bytes are zeroed");
@@ -197,7 +198,7 @@ static bool primary_paint(const Reader *reader)
 
 bool image_decode_heif(Canvas *canvas, Text bytes, MediaFault fault)
 {
-    Reader reader = {.fault = fault, .canvas = canvas};
+    HeifReader reader = {.fault = fault, .canvas = canvas};
     if (!library_load(&reader))
         return fail_unsupported(fault);
     char *file = malloc(bytes.length);

@@ -12,6 +12,7 @@
 #include <jerror.h>
 
 #include "media/jpeg_blocks.h"
+#include "media/size.h"
 
 /* Each scan of a progressive file costs a pass over the picture, and can be a few bytes long. Encoders write about 10.
  */
@@ -24,11 +25,11 @@ typedef struct {
     jmp_buf escape;
     Text bytes;
     MediaFault fault;
-} Reader;
+} JpegReader;
 
 static void on_error(j_common_ptr jpeg)
 {
-    Reader *reader = jpeg->client_data;
+    JpegReader *reader = jpeg->client_data;
     char message[JMSG_LENGTH_MAX];
     jpeg->err->format_message(jpeg, message);
     if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
@@ -41,7 +42,7 @@ static void on_error(j_common_ptr jpeg)
 
 /* When a damaged scan ends early, its rest is skipped on the way to the next marker. Cameras leave a few bytes there,
  * or zeros. */
-static bool skips_pixels(const Reader *reader)
+static bool skips_pixels(const JpegReader *reader)
 {
     size_t end = reader->bytes.length - size_min(reader->jpeg.src->bytes_in_buffer, reader->bytes.length), data = 0;
     for (size_t at = end - size_min((unsigned)reader->errors.msg_parm.i[0], end); at < end; at++)
@@ -61,7 +62,7 @@ static void on_message(j_common_ptr jpeg, int level)
 
 static void on_progress(j_common_ptr jpeg)
 {
-    Reader *reader = jpeg->client_data;
+    JpegReader *reader = jpeg->client_data;
     int limit = reader->jpeg.scale_denom > 1 ? MAX_LARGE_SCANS : MAX_SCANS;
     if (reader->jpeg.input_scan_number <= limit)
         return;
@@ -79,7 +80,7 @@ static void inks_convert(uint8_t *row, size_t width)
     }
 }
 
-static bool pixels_read(Reader *reader, Canvas *canvas, Text bytes)
+static bool pixels_read(JpegReader *reader, Canvas *canvas, Text bytes)
 {
     j_decompress_ptr jpeg = &reader->jpeg;
     jpeg_create_decompress(jpeg);
@@ -108,7 +109,7 @@ static bool pixels_read(Reader *reader, Canvas *canvas, Text bytes)
     return true;
 }
 
-static bool pixels_try(Reader *reader, Canvas *canvas, Text bytes)
+static bool pixels_try(JpegReader *reader, Canvas *canvas, Text bytes)
 {
     if (setjmp(reader->escape))
         return false;
@@ -117,7 +118,7 @@ static bool pixels_try(Reader *reader, Canvas *canvas, Text bytes)
 
 bool image_decode_jpeg(Canvas *canvas, Text bytes, MediaFault fault)
 {
-    Reader reader = {.progress.progress_monitor = on_progress, .bytes = bytes, .fault = fault};
+    JpegReader reader = {.progress.progress_monitor = on_progress, .bytes = bytes, .fault = fault};
     reader.jpeg.err = jpeg_std_error(&reader.errors);
     reader.jpeg.client_data = &reader;
     reader.errors.error_exit = on_error;

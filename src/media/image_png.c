@@ -10,11 +10,11 @@ typedef struct {
     Text rest;
     MediaFault fault;
     bool out_of_memory;
-} Reader;
+} PngReader;
 
 static void on_error(png_structp png, png_const_charp message)
 {
-    Reader *reader = png_get_error_ptr(png);
+    PngReader *reader = png_get_error_ptr(png);
     if (reader->out_of_memory)
         (void)fail_memory(reader->fault.error);
     else
@@ -32,7 +32,7 @@ static png_voidp on_allocate(png_structp png, png_alloc_size_t bytes)
 {
     void *memory = malloc(bytes);
     if (!memory)
-        ((Reader *)png_get_mem_ptr(png))->out_of_memory = true;
+        ((PngReader *)png_get_mem_ptr(png))->out_of_memory = true;
     return memory;
 }
 
@@ -44,7 +44,7 @@ static void on_free(png_structp png, png_voidp memory)
 
 static void on_read(png_structp png, png_bytep bytes, size_t length)
 {
-    Reader *reader = png_get_io_ptr(png);
+    PngReader *reader = png_get_io_ptr(png);
     if (length > reader->rest.length)
         png_error(png, "it ends early");
     memcpy(bytes, reader->rest.data, length);
@@ -79,7 +79,7 @@ static void pass_paint(png_structp png, Canvas *canvas, unsigned format, Span sp
     }
 }
 
-static bool pixels_read(png_structp png, png_infop info, Canvas *canvas, Reader *reader)
+static bool pixels_read(png_structp png, png_infop info, Canvas *canvas, PngReader *reader)
 {
     png_set_read_fn(png, reader, on_read);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* ours give the better message */
@@ -107,7 +107,7 @@ static bool pixels_read(png_structp png, png_infop info, Canvas *canvas, Reader 
     return true;
 }
 
-static bool pixels_try(png_structp png, png_infop info, Canvas *canvas, Reader *reader)
+static bool pixels_try(png_structp png, png_infop info, Canvas *canvas, PngReader *reader)
 {
     if (setjmp(png_jmpbuf(png)))
         return false;
@@ -116,7 +116,7 @@ static bool pixels_try(png_structp png, png_infop info, Canvas *canvas, Reader *
 
 bool image_decode_png(Canvas *canvas, Text bytes, MediaFault fault)
 {
-    Reader reader = {.rest = bytes, .fault = fault};
+    PngReader reader = {.rest = bytes, .fault = fault};
     png_structp png =
         png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &reader, on_error, on_warning, &reader, on_allocate, on_free);
     png_infop info = png ? png_create_info_struct(png) : NULL;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <tiffio.h>
 
-#include "media/late.h"
+#include "media/lazy_load.h"
 
 static bool fail_unsupported(MediaFault fault)
 {
@@ -21,22 +21,22 @@ static bool fail_unsupported(MediaFault fault)
 enum { MAX_BUFFER_BYTES = 4 * MAX_PIECE_PIXELS, MAX_DIRECTORIES = 64, REASON_BYTES = 1024 };
 
 typedef struct {
-    LATE_FUNCTION(TIFFClientOpenExt);
-    LATE_FUNCTION(TIFFClose);
-    LATE_FUNCTION(TIFFGetFieldDefaulted);
-    LATE_FUNCTION(TIFFIsTiled);
-    LATE_FUNCTION(TIFFOpenOptionsAlloc);
-    LATE_FUNCTION(TIFFOpenOptionsFree);
-    LATE_FUNCTION(TIFFOpenOptionsSetErrorHandlerExtR);
-    LATE_FUNCTION(TIFFOpenOptionsSetMaxSingleMemAlloc);
-    LATE_FUNCTION(TIFFOpenOptionsSetWarningHandlerExtR);
-    LATE_FUNCTION(TIFFReadDirectory);
-    LATE_FUNCTION(TIFFRGBAImageBegin);
-    LATE_FUNCTION(TIFFRGBAImageEnd);
-    LATE_FUNCTION(TIFFRGBAImageGet);
-    LATE_FUNCTION(TIFFRGBAImageOK);
-    LATE_FUNCTION(TIFFSetDirectory);
-    LATE_FUNCTION(TIFFSetField);
+    LAZY_FUNCTION(TIFFClientOpenExt);
+    LAZY_FUNCTION(TIFFClose);
+    LAZY_FUNCTION(TIFFGetFieldDefaulted);
+    LAZY_FUNCTION(TIFFIsTiled);
+    LAZY_FUNCTION(TIFFOpenOptionsAlloc);
+    LAZY_FUNCTION(TIFFOpenOptionsFree);
+    LAZY_FUNCTION(TIFFOpenOptionsSetErrorHandlerExtR);
+    LAZY_FUNCTION(TIFFOpenOptionsSetMaxSingleMemAlloc);
+    LAZY_FUNCTION(TIFFOpenOptionsSetWarningHandlerExtR);
+    LAZY_FUNCTION(TIFFReadDirectory);
+    LAZY_FUNCTION(TIFFRGBAImageBegin);
+    LAZY_FUNCTION(TIFFRGBAImageEnd);
+    LAZY_FUNCTION(TIFFRGBAImageGet);
+    LAZY_FUNCTION(TIFFRGBAImageOK);
+    LAZY_FUNCTION(TIFFSetDirectory);
+    LAZY_FUNCTION(TIFFSetField);
 
     Text bytes;
     uint64_t position;
@@ -45,11 +45,11 @@ typedef struct {
     bool has_alpha, is_premultiplied;
     bool is_decoding, is_damaged;
     char cause[160]; /* the first error */
-} Reader;
+} TiffReader;
 
-#define LOAD(name) LATE_LOAD(library, reader, name)
+#define LOAD(name) LAZY_LOAD(library, reader, name)
 
-static bool library_load(Reader *reader)
+static bool library_load(TiffReader *reader)
 {
     void *library = dlopen(LIBRARY_NAME("tiff", 6), RTLD_LAZY | RTLD_LOCAL);
     return library && LOAD(TIFFClientOpenExt) && LOAD(TIFFClose) && LOAD(TIFFGetFieldDefaulted) && LOAD(TIFFIsTiled) &&
@@ -61,7 +61,7 @@ static bool library_load(Reader *reader)
 
 static tmsize_t on_read(thandle_t context, void *bytes, tmsize_t capacity)
 {
-    Reader *reader = context;
+    TiffReader *reader = context;
     if (reader->position >= reader->bytes.length)
         return 0;
     size_t length = size_min((size_t)capacity, reader->bytes.length - (size_t)reader->position);
@@ -80,7 +80,7 @@ static tmsize_t on_write(thandle_t context, void *bytes, tmsize_t length)
 
 static toff_t on_seek(thandle_t context, toff_t offset, int whence)
 {
-    Reader *reader = context;
+    TiffReader *reader = context;
     reader->position = offset + (whence == SEEK_CUR ? reader->position : whence == SEEK_END ? reader->bytes.length : 0);
     return reader->position;
 }
@@ -93,7 +93,7 @@ static int on_close(thandle_t context)
 
 static toff_t on_size(thandle_t context)
 {
-    return ((Reader *)context)->bytes.length;
+    return ((TiffReader *)context)->bytes.length;
 }
 
 /* Some decoders report damage and go on. */
@@ -101,7 +101,7 @@ static PRINTF_LIKE(4, 0) int on_error(TIFF *tiff, void *context, const char *mod
 {
     (void)tiff;
     (void)module;
-    Reader *reader = context;
+    TiffReader *reader = context;
     if (!reader->cause[0])
         (void)vsnprintf(reader->cause, sizeof reader->cause, format, values);
     reader->is_damaged |= reader->is_decoding;
@@ -116,13 +116,13 @@ static PRINTF_LIKE(4, 0) int on_warning(TIFF *tiff, void *context, const char *m
     return loses_pixels ? on_error(tiff, context, module, format, values) : 1;
 }
 
-static bool fail_damaged(const Reader *reader)
+static bool fail_damaged(const TiffReader *reader)
 {
     return fail_media(reader->fault, "image_malformed", "the TIFF image is cut short or damaged (%s)",
                       reader->cause[0] ? reader->cause : "a size is 0");
 }
 
-static bool file_open(Reader *reader)
+static bool file_open(TiffReader *reader)
 {
     TIFFOpenOptions *options = reader->TIFFOpenOptionsAlloc();
     if (!options)
@@ -137,14 +137,14 @@ static bool file_open(Reader *reader)
 }
 
 /* For tags whose value has 32 bits. */
-static uint32_t long_field(const Reader *reader, uint32_t tag)
+static uint32_t long_field(const TiffReader *reader, uint32_t tag)
 {
     uint32_t value = 0;
     reader->TIFFGetFieldDefaulted(reader->tiff, tag, &value);
     return value;
 }
 
-static uint16_t short_field(const Reader *reader, uint32_t tag)
+static uint16_t short_field(const TiffReader *reader, uint32_t tag)
 {
     uint16_t value = 0;
     reader->TIFFGetFieldDefaulted(reader->tiff, tag, &value);
@@ -152,7 +152,7 @@ static uint16_t short_field(const Reader *reader, uint32_t tag)
 }
 
 /* Thumbnails and masks may follow the one page. A camera's raw file is a TIFF that starts with its thumbnail. */
-static bool pages_check(Reader *reader)
+static bool pages_check(TiffReader *reader)
 {
     if (long_field(reader, TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE)
         return fail_media(reader->fault, "image_format",
@@ -166,7 +166,7 @@ static bool pages_check(Reader *reader)
 }
 
 /* libtiff premultiplies some layouts and not others. Told that it is done already, it leaves all of them alone. */
-static void alpha_find(Reader *reader)
+static void alpha_find(TiffReader *reader)
 {
     uint16_t count = 0, *kinds = NULL, associated = EXTRASAMPLE_ASSOCALPHA;
     reader->TIFFGetFieldDefaulted(reader->tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds);
@@ -196,7 +196,7 @@ static void deep_grey_put(TIFFRGBAImage *image, uint32_t *output, uint32_t x, ui
     }
 }
 
-static void row_paint(const Reader *reader, Canvas *canvas, size_t y, const uint32_t *pixels, bool is_deep_grey)
+static void row_paint(const TiffReader *reader, Canvas *canvas, size_t y, const uint32_t *pixels, bool is_deep_grey)
 {
     bool stays_deep = is_deep_grey && !reader->has_alpha;
     for (size_t x = 0; x < canvas->size.width; x++) {
@@ -213,7 +213,7 @@ static void row_paint(const Reader *reader, Canvas *canvas, size_t y, const uint
     canvas_paint_row(canvas, y, canvas->row, stays_deep ? DECISOR_GREY16 : DECISOR_RGBA);
 }
 
-static bool bands_paint(Reader *reader, TIFFRGBAImage *image, Canvas *canvas)
+static bool bands_paint(TiffReader *reader, TIFFRGBAImage *image, Canvas *canvas)
 {
     uint32_t rows = long_field(reader, reader->TIFFIsTiled(reader->tiff) ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP);
     Size band = {image->width, size_min(rows, image->height)};
@@ -240,7 +240,7 @@ static bool bands_paint(Reader *reader, TIFFRGBAImage *image, Canvas *canvas)
     return !reader->is_damaged || fail_damaged(reader);
 }
 
-static bool page_paint(Reader *reader, Canvas *canvas)
+static bool page_paint(TiffReader *reader, Canvas *canvas)
 {
     Size size = {long_field(reader, TIFFTAG_IMAGEWIDTH), long_field(reader, TIFFTAG_IMAGELENGTH)};
     if (!canvas_open(canvas, size, 1, reader->fault))
@@ -263,7 +263,7 @@ static bool page_paint(Reader *reader, Canvas *canvas)
 
 bool image_decode_tiff(Canvas *canvas, Text bytes, MediaFault fault)
 {
-    Reader reader = {.bytes = bytes, .fault = fault};
+    TiffReader reader = {.bytes = bytes, .fault = fault};
     if (!library_load(&reader))
         return fail_unsupported(fault);
     if (!file_open(&reader))

@@ -8,11 +8,6 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
 
-static bool fail_damaged(MediaFault fault)
-{
-    return fail_media(fault, "image_malformed", "the WebP image is cut short or damaged");
-}
-
 /* Into `pixels`, which has the canvas's size. */
 static bool frame_decode(const Canvas *canvas, uint8_t *pixels, unsigned format, const WebPIterator *frame,
                          MediaFault fault)
@@ -23,7 +18,7 @@ static bool frame_decode(const Canvas *canvas, uint8_t *pixels, unsigned format,
     size_t left = (size_t)frame->x_offset, top = (size_t)frame->y_offset;
     size_t right = left + (size_t)frame->width, bottom = top + (size_t)frame->height;
     if (right > canvas->source.width || bottom > canvas->source.height)
-        return fail_damaged(fault);
+        return fail_image(fault, "WebP");
     size_t scale = canvas_reduction(canvas->source), stride = pixel_bytes(format) * canvas->size.width;
     size_t start = top / scale * stride + left / scale * pixel_bytes(format);
     config.options.use_scaling = scale > 1;
@@ -36,7 +31,7 @@ static bool frame_decode(const Canvas *canvas, uint8_t *pixels, unsigned format,
     WebPFreeDecBuffer(&config.output);
     if (status == VP8_STATUS_OUT_OF_MEMORY)
         return fail_memory(fault.error);
-    return status == VP8_STATUS_OK || fail_damaged(fault);
+    return status == VP8_STATUS_OK || fail_image(fault, "WebP");
 }
 
 static bool frame_paint(Canvas *canvas, const WebPIterator *frame, bool has_alpha, MediaFault fault)
@@ -57,7 +52,7 @@ bool image_decode_webp(Canvas *canvas, Text bytes, MediaFault fault)
     WebPData data = {(const uint8_t *)bytes.data, bytes.length};
     WebPBitstreamFeatures features;
     if (WebPGetFeatures(data.bytes, data.size, &features) != VP8_STATUS_OK)
-        return fail_damaged(fault);
+        return fail_image(fault, "WebP");
     Size size = {(size_t)features.width, (size_t)features.height};
     bool is_held_whole = features.format != FORMAT_LOSSY || features.has_alpha;
     if ((is_held_whole && !piece_check(size, "a lossless, transparent or animated WebP image", fault)) ||
@@ -66,7 +61,7 @@ bool image_decode_webp(Canvas *canvas, Text bytes, MediaFault fault)
     WebPDemuxer *demuxer = WebPDemux(&data);
     WebPIterator frame = {0};
     bool found = demuxer && WebPDemuxGetFrame(demuxer, 1, &frame);
-    bool decoded = found ? frame_paint(canvas, &frame, features.has_alpha, fault) : fail_damaged(fault);
+    bool decoded = found ? frame_paint(canvas, &frame, features.has_alpha, fault) : fail_image(fault, "WebP");
     WebPDemuxReleaseIterator(&frame);
     WebPDemuxDelete(demuxer);
     return decoded;

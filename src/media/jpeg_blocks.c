@@ -16,7 +16,7 @@ typedef struct {
     uint64_t *nonzero; /* [rows][columns], a bit a coefficient */
     JBLOCKARRAY window;
     size_t first_row, written_rows; /* of the window */
-} Blocks;
+} CoefficientStore;
 
 static void *zeroed(j_common_ptr jpeg, size_t bytes)
 {
@@ -28,7 +28,7 @@ static jvirt_barray_ptr on_request(j_common_ptr jpeg, int pool, boolean is_zeroe
 {
     (void)is_zeroed;
     size_t side = DCTSIZE / ((j_decompress_ptr)jpeg)->scale_denom, count = (size_t)columns * rows;
-    Blocks *blocks = zeroed(jpeg, sizeof *blocks);
+    CoefficientStore *blocks = zeroed(jpeg, sizeof *blocks);
     blocks->columns = columns;
     blocks->side = side;
     blocks->kept = zeroed(jpeg, count * side * side * sizeof(JCOEF));
@@ -37,7 +37,7 @@ static jvirt_barray_ptr on_request(j_common_ptr jpeg, int pool, boolean is_zeroe
     return (jvirt_barray_ptr)blocks;
 }
 
-static void block_store(const Blocks *blocks, size_t index, const JCOEF *block)
+static void block_store(const CoefficientStore *blocks, size_t index, const JCOEF *block)
 {
     uint64_t nonzero = 0;
     for (size_t v = 0; v < DCTSIZE; v++) {
@@ -54,7 +54,7 @@ static void block_store(const Blocks *blocks, size_t index, const JCOEF *block)
 }
 
 /* A scan gets a stand-in for each dropped coefficient, which no refinement brings to zero. */
-static void block_load(const Blocks *blocks, size_t index, JCOEF *block, boolean is_for_scan)
+static void block_load(const CoefficientStore *blocks, size_t index, JCOEF *block, boolean is_for_scan)
 {
     memset(block, 0, sizeof(JBLOCK));
     for (uint64_t rest = is_for_scan ? blocks->nonzero[index] : 0; rest; rest &= rest - 1)
@@ -69,7 +69,7 @@ static JBLOCKARRAY on_access(j_common_ptr jpeg, jvirt_barray_ptr array, JDIMENSI
                              boolean is_written)
 {
     (void)jpeg;
-    Blocks *blocks = (Blocks *)array;
+    CoefficientStore *blocks = (CoefficientStore *)array;
     for (size_t row = 0; row < blocks->written_rows; row++)
         for (size_t column = 0; column < blocks->columns; column++)
             block_store(blocks, (blocks->first_row + row) * blocks->columns + column, blocks->window[row][column]);

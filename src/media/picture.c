@@ -14,12 +14,12 @@ void picture_free(Picture *picture)
     *picture = (Picture){0};
 }
 
-int turn_orientation(Turn turn)
+int transform_orientation(Transform transform)
 {
-    return 1 + 4 * turn.transposes + (turn.flips_down ? 3 - turn.flips_across : turn.flips_across);
+    return 1 + 4 * transform.transposes + (transform.flips_down ? 3 - transform.flips_across : transform.flips_across);
 }
 
-bool picture_turn(Picture *picture, int orientation, Error *error)
+bool picture_orient(Picture *picture, int orientation, Error *error)
 {
     if (orientation <= 1)
         return true;

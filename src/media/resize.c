@@ -1,5 +1,5 @@
-/* Antialiased bicubic resampling of 8-bit pixels in fixed point, giving the bytes that PyTorch gives on a CPU: across,
- * then down, with a rounding to 8 bits between. */
+#include "media/resize.h"
+
 #include <math.h>
 
 #include "media/picture.h"
@@ -9,11 +9,11 @@ enum { MAX_PRECISION = 22, STRIP_BYTES = 64 };
 /* The inputs that one output reads. */
 typedef struct {
     size_t first, count;
-} Window;
+} FilterSpan;
 
 typedef struct {
-    Window *windows;  /* [outputs] */
-    int16_t *weights; /* [outputs][stride] */
+    FilterSpan *spans; /* [outputs] */
+    int16_t *weights;  /* [outputs][stride] */
     size_t stride;
     int precision; /* bits after the point */
 } Filter;
@@ -27,7 +27,7 @@ static double cubic(double x)
 }
 
 /* Fills `weights` with numbers that sum to 1. */
-static Window window_weigh(size_t output, double scale, size_t inputs, double *weights)
+static FilterSpan span_weights(size_t output, double scale, size_t inputs, double *weights)
 {
     double spread = fmax(scale, 1), centre = scale * ((double)output + 0.5), sum = 0;
     size_t first = (size_t)fmax(centre - 2 * spread + 0.5, 0);
@@ -38,19 +38,20 @@ static Window window_weigh(size_t output, double scale, size_t inputs, double *w
     }
     for (size_t j = 0; j < count; j++)
         weights[j] /= sum;
-    return (Window){first, count};
+    return (FilterSpan){first, count};
 }
 
 static bool filter_make(Filter *filter, size_t inputs, size_t outputs, Arena *arena, Error *error)
 {
     double scale = (double)inputs / (double)outputs, largest = 0;
     size_t stride = 2 * (size_t)ceil(2 * fmax(scale, 1)) + 1;
-    *filter = (Filter){arena_array(arena, Window, outputs), arena_array(arena, int16_t, outputs * stride), stride, 0};
+    *filter =
+        (Filter){arena_array(arena, FilterSpan, outputs), arena_array(arena, int16_t, outputs * stride), stride, 0};
     double *exact = arena_array(arena, double, (outputs * stride));
     if (arena->failed)
         return fail_memory(error);
     for (size_t i = 0; i < outputs; i++)
-        filter->windows[i] = window_weigh(i, scale, inputs, exact + i * stride);
+        filter->spans[i] = span_weights(i, scale, inputs, exact + i * stride);
     for (size_t i = 0; i < outputs * stride; i++)
         largest = fmax(largest, exact[i]);
     while (filter->precision < MAX_PRECISION && 0.5 + ldexp(largest, filter->precision + 1) < 32768)
@@ -71,11 +72,11 @@ static void resize_across(Filter filter, Picture source, Picture target)
     uint8_t *output = target.pixels;
     for (size_t y = 0; y < target.size.height; y++) {
         for (size_t x = 0; x < target.size.width; x++) {
-            Window window = filter.windows[x];
-            const uint8_t *input = source.pixels + 3 * (y * source.size.width + window.first);
+            FilterSpan span = filter.spans[x];
+            const uint8_t *input = source.pixels + 3 * (y * source.size.width + span.first);
             const int16_t *weights = filter.weights + x * filter.stride;
             int32_t red = 0, green = 0, blue = 0;
-            for (size_t j = 0; j < window.count; j++) {
+            for (size_t j = 0; j < span.count; j++) {
                 red += weights[j] * input[3 * j];
                 green += weights[j] * input[3 * j + 1];
                 blue += weights[j] * input[3 * j + 2];
@@ -92,9 +93,9 @@ static inline void strip_resize(Filter filter, size_t y, const uint8_t *input, s
                                 size_t length)
 {
     int32_t sums[STRIP_BYTES] = {0};
-    Window window = filter.windows[y];
-    for (size_t j = 0; j < window.count; j++) {
-        const uint8_t *row = input + (window.first + j) * row_bytes;
+    FilterSpan span = filter.spans[y];
+    for (size_t j = 0; j < span.count; j++) {
+        const uint8_t *row = input + (span.first + j) * row_bytes;
         int16_t weight = filter.weights[y * filter.stride + j];
         for (size_t i = 0; i < length; i++)
             sums[i] += weight * row[i];

@@ -1,7 +1,6 @@
-/* Which frames of a video are looked at, and the times that the prompt gives them. */
-#include <math.h>
+#include "media/sampling.h"
 
-#include "media/video.h"
+#include <math.h>
 
 enum { SAMPLES_PER_SECOND = 2, MIN_SAMPLED_FRAMES = 4 };
 

@@ -1,5 +1,5 @@
-/* Which sizes are accepted, and what they are stretched to. The arithmetic is the reference's, in its order: a result
- * on the edge between two multiples of 32 must fall the same way. */
+#include "media/size.h"
+
 #include <math.h>
 
 #include "base/decimal.h"

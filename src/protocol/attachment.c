@@ -157,10 +157,3 @@ bool attachments_read(Request *request, const Json *body, Error *error)
     return list_read(request, body, "images", false, error) && list_read(request, body, "files", false, error) &&
            list_read(request, body, "videos", true, error);
 }
-
-bool request_attach(Request *request, bool is_video, Text bytes, Error *error)
-{
-    size_t index = is_video ? request->attachment_count - request->image_count : request->image_count;
-    const char *label = attachment_label(request, "%s[%zu]", is_video ? "videos" : "images", index);
-    return label ? attachment_add(request, (Attachment){is_video, bytes, .label = label}, error) : fail_memory(error);
-}

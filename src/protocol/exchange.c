@@ -1,6 +1,7 @@
 #include "protocol/exchange.h"
 
 #include "protocol/assets.h"
+#include "protocol/openai.h"
 
 static bool requests_allocate(Exchange *exchange, size_t count, Error *error)
 {
@@ -44,7 +45,7 @@ static bool batch_read(Exchange *exchange, Multipart *multipart, Error *error)
     for (size_t i = 0; i < entries->count; i++) {
         Request *request = &exchange->requests[i];
         const Json *entry = &entries->members[i].value;
-        if (!request_read_within(request, entry, (Surroundings){multipart, &shared}, error))
+        if (!request_read_within(request, entry, (OuterFiles){multipart, &shared}, error))
             return false;
         Text model = json_text(json_get(entry, "model"));
         if (model.length > 0 && text_compare(model, json_text(json_get(exchange->body, "model"))) != 0)
@@ -71,7 +72,7 @@ static bool json_read(Exchange *exchange, Text text, Multipart *multipart, Error
         body = openai_translate(&exchange->outer, body, error);
     }
     return body && requests_allocate(exchange, 1, error) &&
-           request_read_within(exchange->requests, body, (Surroundings){.multipart = multipart}, error) &&
+           request_read_within(exchange->requests, body, (OuterFiles){.multipart = multipart}, error) &&
            (exchange->dialect != DIALECT_OPENAI || openai_attach_images(exchange->requests, exchange->body, error));
 }
 

@@ -36,14 +36,6 @@ bool exchange_check(const Exchange *exchange, Error *error);
 double exchange_deadline_ms(const Exchange *exchange);
 size_t exchange_memory_bytes(const Exchange *exchange);
 void exchange_write_response(Buffer *output, const Exchange *exchange, ResponseStyle style);
-
-/* Writes the error body for a failure, from the exchange's faults or else from `error`, and returns its status. */
-unsigned exchange_write_refusal(Buffer *output, const Exchange *exchange, const Error *error);
 void exchange_free(Exchange *exchange);
-
-/* openai.c: the body as a System One one, the images of its messages, and the reply to it. */
-const Json *openai_translate(Request *outer, const Json *body, Error *error);
-bool openai_attach_images(Request *request, const Json *body, Error *error);
-void openai_write_response(Buffer *output, const Json *body, const Request *request, const ResponseStyle *style);
 
 #endif

@@ -1,6 +1,6 @@
-/* OpenAI's Decisions body. It is rewritten as a System One body, so that one reader checks both. */
+#include "protocol/openai.h"
+
 #include "protocol/attachment.h"
-#include "protocol/exchange.h"
 
 static bool is_image(const Json *part)
 {

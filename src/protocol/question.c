@@ -1,4 +1,5 @@
-/* One question, in TypeSafe's spelling (criteria) or vLLM Semantic Router's (choices, levels). */
+#include "protocol/question.h"
+
 #include "base/utf8.h"
 #include "protocol/request.h"
 

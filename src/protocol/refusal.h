@@ -24,4 +24,7 @@ void refusal_write(Buffer *output, Dialect dialect, const Refusal *refusal);
 /* The refusal for a status of the library's that is no fault of the request. */
 Refusal refusal_of_error(Dialect dialect, const Error *error);
 
+/* Writes the error body for a failure, from the exchange's faults or else from `error`, and returns its status. */
+unsigned exchange_write_refusal(Buffer *output, const Exchange *exchange, const Error *error);
+
 #endif

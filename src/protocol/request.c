@@ -128,21 +128,21 @@ bool request_read_options(Request *request, const Json *body, Error *error)
     return request_check_spelling(request, options, FIELDS_OF_OPTIONS, error);
 }
 
-static bool media_fields_read(Request *request, const Json *body, Surroundings surroundings, Error *error)
+static bool media_fields_read(Request *request, const Json *body, OuterFiles outer_files, Error *error)
 {
     const Json *questions = json_get(body, "questions");
     Assets own = {0};
-    if (!attachments_read(request, body, error) || !assets_read(&own, request, body, surroundings.multipart, error))
+    if (!attachments_read(request, body, error) || !assets_read(&own, request, body, outer_files.multipart, error))
         return false;
-    if (!surroundings.shared || surroundings.shared->count == 0)
+    if (!outer_files.shared || outer_files.shared->count == 0)
         return assets_resolve(&own, request, questions, error) && assets_check_used(&own, request, error);
     if (own.count > 0)
         return request_refuse(request, (Fault){.field = "assets", .reason = "asset_malformed"}, error,
                               "assets: give them beside a batch's entries or inside them, not both");
-    return assets_resolve(surroundings.shared, request, questions, error);
+    return assets_resolve(outer_files.shared, request, questions, error);
 }
 
-bool request_read_within(Request *request, const Json *body, Surroundings surroundings, Error *error)
+bool request_read_within(Request *request, const Json *body, OuterFiles outer_files, Error *error)
 {
     if (!fields_check(request, body, error) || !request_read_options(request, body, error))
         return false;
@@ -156,12 +156,12 @@ bool request_read_within(Request *request, const Json *body, Surroundings surrou
         request->questions[i].id = questions->members[i].key;
         question_read(request, &request->questions[i], &questions->members[i].value);
     }
-    return media_fields_read(request, body, surroundings, error) && (!request->arena.failed || fail_memory(error));
+    return media_fields_read(request, body, outer_files, error) && (!request->arena.failed || fail_memory(error));
 }
 
 bool request_read(Request *request, const Json *body, Error *error)
 {
-    return request_read_within(request, body, (Surroundings){0}, error);
+    return request_read_within(request, body, (OuterFiles){0}, error);
 }
 
 const Json *request_parse_json(Request *request, Text text, Error *error)
@@ -183,6 +183,13 @@ decisor_status fault_status(const Fault *fault)
     if (strcmp(fault->code, "deadline_exceeded") == 0)
         return DECISOR_ERROR_DEADLINE;
     return strcmp(fault->code, "invalid_model_output") == 0 ? DECISOR_ERROR_MODEL : DECISOR_ERROR_REQUEST;
+}
+
+bool request_attach(Request *request, bool is_video, Text bytes, Error *error)
+{
+    size_t index = is_video ? request->attachment_count - request->image_count : request->image_count;
+    const char *label = attachment_label(request, "%s[%zu]", is_video ? "videos" : "images", index);
+    return label ? attachment_add(request, (Attachment){is_video, bytes, .label = label}, error) : fail_memory(error);
 }
 
 bool request_check_questions(const Request *request, Error *error)

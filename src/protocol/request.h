@@ -2,43 +2,11 @@
 #ifndef DECISOR_PROTOCOL_REQUEST_H
 #define DECISOR_PROTOCOL_REQUEST_H
 
+#include "protocol/question.h"
 #include "protocol/spelling.h"
 
-/* MAX_QUESTIONS and MAX_ATTACHMENTS only bound memory until there are tokens to count. */
-enum { MAX_OPTIONS = 255, MAX_LEVELS = 10, MAX_QUESTIONS = 100000, MAX_ATTACHMENTS = 4096 };
-
-/* What was wrong, in the terms of the wire API. The message never quotes a state or a description. */
-typedef struct {
-    const char *message; /* NULL when nothing is wrong */
-    const char *code;    /* "invalid_request", or a question's error such as "invalid_question" */
-    const char *reason;  /* a word such as "type_unsupported", or NULL */
-    const char *field;   /* the member at fault, or NULL */
-    const char *kind;    /* how it is at fault: "missing", "dict_type", "too_long", ... */
-    size_t limit;        /* the bound that was broken, or 0 */
-} Fault;
-
-decisor_status fault_status(const Fault *fault);
-
-typedef enum { QUESTION_CHOICE, QUESTION_NOUL, QUESTION_SCORE } QuestionType;
-#define QUESTION_TYPES (QUESTION_SCORE + 1)
-
-typedef struct {
-    Text key;                /* "false" then "true" for a noul; "0", "1", ... for a score */
-    const Json *description; /* NULL when none was given */
-} Option;
-
-typedef struct {
-    Text id;
-    const Json *sent_type; /* as it was sent, or NULL */
-    QuestionType type;
-    const Json *instructions; /* never NULL */
-    Option *options;
-    size_t option_count;
-    bool true_first; /* a noul that describes both sides, "true" first */
-    bool require_full_input;
-    Fault fault;
-    double *probabilities; /* one per option, once answered */
-} Question;
+/* These only bound memory until there are tokens to count. */
+enum { MAX_QUESTIONS = 100000, MAX_ATTACHMENTS = 4096 };
 
 /* An image or video file, as it was sent. The uses of one asset have the same `bytes.data`. */
 typedef struct {
@@ -51,7 +19,7 @@ typedef struct {
 } Attachment;
 
 /* Starts zeroed. It points into the JSON that it was read from. */
-typedef struct {
+struct Request {
     Arena arena;
     const Json *state;
     Question *questions;
@@ -64,7 +32,7 @@ typedef struct {
     bool return_meta;
     Fault fault; /* of the request as a whole */
     size_t input_tokens;
-} Request;
+};
 
 /* Fails when the request as a whole is at fault. A fault in one question is only recorded there. */
 bool request_read(Request *request, const Json *body, Error *error);
@@ -73,9 +41,9 @@ bool request_read(Request *request, const Json *body, Error *error);
 typedef struct {
     struct Multipart *multipart;
     struct Assets *shared; /* by the entries of a batch; the caller checks that all are used */
-} Surroundings;
+} OuterFiles;
 
-bool request_read_within(Request *request, const Json *body, Surroundings surroundings, Error *error);
+bool request_read_within(Request *request, const Json *body, OuterFiles outer_files, Error *error);
 
 /* The parts of request_read() that also apply to the body around a batch. */
 bool request_check_spelling(Request *request, const Json *object, FieldSet set, Error *error);
@@ -94,6 +62,8 @@ static inline Attachment *request_last_attached(const Request *request, bool is_
     return &request->attachments[(is_video ? request->attachment_count : request->image_count) - 1];
 }
 
+decisor_status fault_status(const Fault *fault);
+
 /* Fails with the first question's fault, if any has one. */
 bool request_check_questions(const Request *request, Error *error);
 void request_free(Request *request);
@@ -103,15 +73,7 @@ bool request_refuse(Request *request, Fault fault, Error *error, const char *for
 bool request_refuse_size(Request *request, Error *error); /* for more than MAX_QUESTIONS */
 bool question_refuse(Request *request, Question *question, Fault fault, const char *format, ...) PRINTF_LIKE(4, 5);
 
-/* Fills `question`, whose id is set, or records its fault. */
-bool question_read(Request *request, Question *question, const Json *source);
-
-const char *question_type_name(QuestionType type);
-
 /* A string, an object or an array. */
 bool json_is_content(const Json *value);
-
-/* Stands in for missing instructions. */
-extern const Json default_instructions;
 
 #endif

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 #include "fuzz.h"
+#include "media/container.h"
 #include "media/heif_boxes.h"
 #include "media/image.h"
 #include "media/video.h"
 #include "protocol/exchange.h"
+#include "protocol/refusal.h"
 
 static void image_check(Text bytes)
 {

@@ -2,6 +2,7 @@
 #include "engine/job.h"
 #include "fuzz.h"
 #include "protocol/exchange.h"
+#include "protocol/refusal.h"
 
 static void rows_answer_evenly(const Job *job, size_t vocabulary)
 {

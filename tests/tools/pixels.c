@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "media/exif.h"
 #include "media/image.h"
 
 static void print_frame(const uint8_t *pixels, size_t width, size_t height)

@@ -4,6 +4,9 @@
 
 #include "base/base64.h"
 #include "media/image.h"
+#include "media/resize.h"
+#include "media/sampling.h"
+#include "media/size.h"
 #include "media/video.h"
 
 #include "check.h"

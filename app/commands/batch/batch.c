@@ -5,112 +5,113 @@
 #include "cli/terminal.h"
 #include "commands/batch/identity.h"
 #include "commands/batch/output.h"
-#include "commands/batch/window.h"
+#include "commands/batch/row_queue.h"
 #include "commands/batch/writer.h"
+#include "commands/commands.h"
 
 enum { FAULTS_SHOWN = 3 };
 
 typedef struct {
     DataSet set;
     DataRow row; /* the next to go to the model */
-    Writer writer;
+    RowWriter writer;
     OpenModel opened;
-    Window window;
+    RowQueue queue;
     Output output;
-    Meter meter;
+    RowProgress progress;
     Buffer text;
     Arena arena;
-} Batch;
+} BatchJob;
 
 /* A pipe has no hash of its own, so the rows that are done are compared as they go by. */
-static bool done_rows_skip(Batch *batch, Error *error)
+static bool done_rows_skip(BatchJob *job, Error *error)
 {
-    const Checkpoint *at = &batch->output.at;
-    while (batch->set.count < at->rows) {
-        if (!data_set_read(&batch->set, &batch->row, error))
+    const Checkpoint *at = &job->output.at;
+    while (job->set.count < at->rows) {
+        if (!data_set_read(&job->set, &job->row, error))
             return false;
-        if (batch->row.number == 0)
+        if (job->row.number == 0)
             break;
     }
-    bool is_same = batch->set.count == at->rows && (at->rows == 0 || batch->row.checksum == at->input_crc32);
-    batch->meter = meter_start(at->rows, batch->row.progress);
+    bool is_same = job->set.count == at->rows && (at->rows == 0 || job->row.checksum == at->input_crc32);
+    job->progress = row_progress_start(at->rows, job->row.progress);
     if (is_same && at->is_finished) {
-        if (!data_set_read(&batch->set, &batch->row, error))
+        if (!data_set_read(&job->set, &job->row, error))
             return false;
-        is_same = batch->row.number == 0;
+        is_same = job->row.number == 0;
     }
     if (is_same)
         return true;
     error_set(error, DECISOR_ERROR_ARGUMENT, "the input changed%s",
-              batch->output.is_version_1 ? ", or the release that began it read its rows otherwise" : "");
-    return output_refuse(&batch->output, error);
+              job->output.is_version_1 ? ", or the release that began it read its rows otherwise" : "");
+    return output_refuse(&job->output, error);
 }
 
-static bool oldest_write(Batch *batch, Error *error)
+static bool oldest_write(BatchJob *job, Error *error)
 {
-    Slot *slot = window_await(&batch->window);
+    QueuedRow *slot = row_queue_await(&job->queue);
     DataRow *row = &slot->row;
-    Checkpoint *at = &batch->output.at;
+    Checkpoint *at = &job->output.at;
     if (slot->error.status != DECISOR_OK && !status_spares_others(slot->error.status))
-        return fail(error, slot->error.status, "%s, line %s: %s", batch->set.name, count_text(row->line).text,
+        return fail(error, slot->error.status, "%s, line %s: %s", job->set.name, count_text(row->line).text,
                     slot->error.message);
-    buffer_truncate(&batch->text, 0);
+    buffer_truncate(&job->text, 0);
     if ((slot->error.status != DECISOR_OK && !data_row_refuse(row, slot->error.message, error)) ||
-        !writer_row(&batch->writer, row, buffer_text(&slot->response), &batch->text, error) ||
-        !output_write(&batch->output, buffer_text(&batch->text), error))
+        !writer_row(&job->writer, row, buffer_text(&slot->response), &job->text, error) ||
+        !output_write(&job->output, buffer_text(&job->text), error))
         return false;
     at->rows++;
     at->input_crc32 = row->checksum;
     if (row->fault && at->failed_rows++ < FAULTS_SHOWN) {
-        meter_end(&batch->meter);
-        terminal_note("%s, %s", batch->set.name, row->fault);
+        row_progress_end(&job->progress);
+        terminal_note("%s, %s", job->set.name, row->fault);
     }
-    meter_show(&batch->meter, at->rows, at->failed_rows, row->progress);
-    window_drop(&batch->window);
-    return output_save(&batch->output, false, error);
+    row_progress_show(&job->progress, at->rows, at->failed_rows, row->progress);
+    row_queue_drop(&job->queue);
+    return output_save(&job->output, false, error);
 }
 
 /* Where the input breaks off, the rows before that are still written. */
-static bool rows_answer(Batch *batch, Error *error)
+static bool rows_answer(BatchJob *job, Error *error)
 {
-    Window *window = &batch->window;
+    RowQueue *queue = &job->queue;
     Error input_error;
     bool is_readable = true;
-    for (bool has_more = true; has_more || window->count > 0;) {
-        if (window->count > 0 &&
-            (!has_more || window_is_full(window) || window_has_answer(window) || !lines_are_ready(&batch->set.lines))) {
-            if (!oldest_write(batch, error))
+    for (bool has_more = true; has_more || queue->count > 0;) {
+        if (queue->count > 0 && (!has_more || row_queue_is_full(queue) || row_queue_has_answer(queue) ||
+                                 !lines_are_ready(&job->set.lines))) {
+            if (!oldest_write(job, error))
                 return false;
             continue;
         }
-        is_readable = data_set_read(&batch->set, &batch->row, &input_error);
-        has_more = is_readable && batch->row.number > 0;
+        is_readable = data_set_read(&job->set, &job->row, &input_error);
+        has_more = is_readable && job->row.number > 0;
         if (has_more)
-            window_add(window, &batch->row);
+            row_queue_add(queue, &job->row);
     }
     if (!is_readable)
         *error = input_error;
     return is_readable;
 }
 
-static bool job_continue(Batch *batch, Error *error)
+static bool batch_job_continue(BatchJob *job, Error *error)
 {
-    Output *output = &batch->output;
+    Output *output = &job->output;
     uint64_t before = output->at.rows;
     if (before > 0)
         terminal_note("resuming %s after row %s", output->name, count_text(before).text);
     if (output->is_version_1)
         terminal_note("release 0.1.0 began it, so it goes on in that form, and as with --raw-input");
     if (!output_begin(output, error) ||
-        (output->at.output_bytes == 0 && (!writer_header(&batch->writer, &batch->text, error) ||
-                                          !output_write(output, buffer_text(&batch->text), error))))
+        (output->at.output_bytes == 0 &&
+         (!writer_header(&job->writer, &job->text, error) || !output_write(output, buffer_text(&job->text), error))))
         return false;
-    bool ok = rows_answer(batch, error);
-    meter_end(&batch->meter);
+    bool ok = rows_answer(job, error);
+    row_progress_end(&job->progress);
     output->at.is_finished = ok;
     if (ok && output_save(output, true, error)) {
         terminal_note("%s rows in %.1f s", count_text(output->at.rows - before).text,
-                      system_seconds() - batch->meter.started_at);
+                      system_seconds() - job->progress.started_at);
         return true;
     }
     Error ignored;
@@ -122,38 +123,37 @@ static bool job_continue(Batch *batch, Error *error)
 }
 
 /* A job of version 1 ends as it began, so that its file is of one piece. Its model had raw input. */
-static bool job_open(Batch *batch, const Arguments *arguments, const char *path, Error *error)
+static bool batch_job_open(BatchJob *job, const Arguments *arguments, const char *path, Error *error)
 {
     const char *name = NULL;
     decisor_options options;
-    Output *output = &batch->output;
+    Output *output = &job->output;
     output->is_version_1 = output_is_version_1(path);
-    if (!model_name_read(arguments, &name, error) ||
-        !model_options_read(arguments, DECISOR_NO_CACHE | (output->is_version_1 ? DECISOR_RAW_INPUT : 0), &options,
-                            error) ||
-        !data_set_open(&batch->set, arguments, error) || !data_set_rehearse(&batch->set, error) ||
-        !writer_open(&batch->writer, path, &batch->set, arguments, error) ||
-        !open_model_named(&batch->opened, name, &options, error))
+    if (!model_choice_read(arguments, DECISOR_NO_CACHE | (output->is_version_1 ? DECISOR_RAW_INPUT : 0), &name,
+                           &options, error) ||
+        !data_set_open(&job->set, arguments, error) || !data_set_validate(&job->set, error) ||
+        !writer_open(&job->writer, path, &job->set, arguments, error) ||
+        !open_model_named(&job->opened, name, &options, error))
         return false;
-    batch->window.model = batch->opened.model;
+    job->queue.model = job->opened.model;
     if (output->is_version_1)
-        writer_continue_version_1(&batch->writer, path);
-    const char delimiter[] = {batch->writer.delimiter, '\0'};
-    const Json *identity = identity_make(&batch->set, &batch->opened, &options, delimiter, &batch->arena, error);
+        writer_continue_version_1(&job->writer, path);
+    const char delimiter[] = {job->writer.delimiter, '\0'};
+    const Json *identity = identity_make(&job->set, &job->opened, &options, delimiter, &job->arena, error);
     return identity && output_open(output, path, identity, error) &&
-           (!output->is_version_1 || identity_check_version_1(&batch->set, error) || output_refuse(output, error));
+           (!output->is_version_1 || identity_check_version_1(&job->set, error) || output_refuse(output, error));
 }
 
-static bool job_run(Batch *batch, const Arguments *arguments, Error *error)
+static bool batch_job_run(BatchJob *job, const Arguments *arguments, Error *error)
 {
     const char *path = argument_last(arguments, OPTION_OUTPUT_FILE);
     path = path && strcmp(path, "-") == 0 ? NULL : path;
-    if (!job_open(batch, arguments, path, error) || !done_rows_skip(batch, error))
+    if (!batch_job_open(job, arguments, path, error) || !done_rows_skip(job, error))
         return false;
-    const Checkpoint *at = &batch->output.at;
+    const Checkpoint *at = &job->output.at;
     if (at->is_finished)
         terminal_note("%s is finished already, with %s rows", path, count_text(at->rows).text);
-    else if (!job_continue(batch, error))
+    else if (!batch_job_continue(job, error))
         return false;
     return at->failed_rows == 0 ||
            fail(error, DECISOR_ERROR_SYSTEM, "%s of %s rows failed; each has an error in the output",
@@ -162,17 +162,17 @@ static bool job_run(Batch *batch, const Arguments *arguments, Error *error)
 
 static bool batch_run(const Arguments *arguments, Error *error)
 {
-    Batch batch = {0};
-    window_init(&batch.window);
-    bool ok = job_run(&batch, arguments, error);
-    open_model_close(&batch.opened);
-    window_free(&batch.window);
-    output_close(&batch.output);
-    writer_close(&batch.writer);
-    data_row_free(&batch.row);
-    data_set_close(&batch.set);
-    buffer_free(&batch.text);
-    arena_free(&batch.arena);
+    BatchJob job = {0};
+    row_queue_init(&job.queue);
+    bool ok = batch_job_run(&job, arguments, error);
+    open_model_close(&job.opened);
+    row_queue_free(&job.queue);
+    output_close(&job.output);
+    writer_close(&job.writer);
+    data_row_free(&job.row);
+    data_set_close(&job.set);
+    buffer_free(&job.text);
+    arena_free(&job.arena);
     return ok;
 }
 

@@ -1,6 +1,7 @@
 #include "commands/batch/identity.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/decimal.h"
@@ -42,7 +43,7 @@ static void model_add(Buffer *text, const OpenModel *opened)
 static void reading_add(Buffer *text, const DataSet *set)
 {
     static const char *const quotings[] = {"", "csv", "none"};
-    const Decoder *decoder = &set->lines.stream.decoder;
+    const TextDecoder *decoder = &set->lines.stream.decoder;
     Buffer value = {0};
     for (size_t i = 0; i < set->state_count; i++)
         buffer_printf(&value, "%s%s", i ? "\n" : "", set->state_names[i].data);

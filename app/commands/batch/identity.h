@@ -2,6 +2,7 @@
 #ifndef DECISOR_COMMANDS_BATCH_IDENTITY_H
 #define DECISOR_COMMANDS_BATCH_IDENTITY_H
 
+#include "cli/open_model.h"
 #include "input/rows/data_set.h"
 
 /* An object of strings, in `arena`. */

@@ -6,18 +6,19 @@
 #include "commands/batch/output.h"
 #include "input/rows/formula.h"
 #include "input/rows/names.h"
+#include "input/user_file.h"
 #include "protocol/request.h"
 
 enum { MAX_COLUMNS = 16384 }; /* as many as spreadsheets take */
 
-static const Column *columns_of(const Writer *writer, size_t *count)
+static const Column *columns_of(const RowWriter *writer, size_t *count)
 {
     *count = writer->columns.length / sizeof(Column);
     return (const void *)writer->columns.data;
 }
 
 /* A new column goes after the last of its question. `hint` is where the next one is likely to be. */
-static bool column_add(Writer *writer, Column column, size_t *hint, Error *error)
+static bool column_add(RowWriter *writer, Column column, size_t *hint, Error *error)
 {
     size_t count = 0;
     const Column *columns = columns_of(writer, &count);
@@ -46,7 +47,7 @@ static bool column_add(Writer *writer, Column column, size_t *hint, Error *error
     return true;
 }
 
-static bool questions_add(Writer *writer, const Json *questions, Error *error)
+static bool questions_add(RowWriter *writer, const Json *questions, Error *error)
 {
     Request request = {0};
     size_t hint = 0;
@@ -64,7 +65,7 @@ static bool questions_add(Writer *writer, const Json *questions, Error *error)
     return ok;
 }
 
-static bool columns_find(Writer *writer, const Arguments *arguments, Error *error)
+static bool columns_find(RowWriter *writer, const Arguments *arguments, Error *error)
 {
     const DataSet *set = writer->set;
     if (!questions_add(writer, set->questions, error))
@@ -93,7 +94,7 @@ static char csv_delimiter(const DataSet *set)
     return (char)(own == ';' || own == '|' || (own == '\t' && path_ends_with(set->path, ".csv")) ? own : ',');
 }
 
-bool writer_open(Writer *writer, const char *path, const DataSet *set, const Arguments *arguments, Error *error)
+bool writer_open(RowWriter *writer, const char *path, const DataSet *set, const Arguments *arguments, Error *error)
 {
     writer->set = set;
     if (!path || path_ends_with(path, ".jsonl") || path_ends_with(path, ".ndjson"))
@@ -110,7 +111,7 @@ bool writer_open(Writer *writer, const char *path, const DataSet *set, const Arg
            fail(error, DECISOR_ERROR_ARGUMENT, "%s: the output's name must end with .jsonl, .csv or .tsv", path);
 }
 
-void writer_continue_version_1(Writer *writer, const char *path)
+void writer_continue_version_1(RowWriter *writer, const char *path)
 {
     if (path_ends_with(path, ".csv"))
         writer->delimiter = ',';
@@ -126,7 +127,7 @@ static bool has_any(Text text, const char *characters)
 }
 
 /* Semicolons and tabs are quoted too, since a spreadsheet may take either for the delimiter. */
-static void cell_write(const Writer *writer, Buffer *output, Text cell)
+static void cell_write(const RowWriter *writer, Buffer *output, Text cell)
 {
     if (has_any(cell, writer->delimiter == '\t' ? "\t\"\r\n" : ",;\t\"\r\n") ||
         memchr(cell.data, writer->delimiter, cell.length) || text_trimmed(cell).length < cell.length) {
@@ -140,7 +141,7 @@ static void cell_write(const Writer *writer, Buffer *output, Text cell)
     buffer_append(output, &writer->delimiter, 1);
 }
 
-static void escaped_cell_write(const Writer *writer, Buffer *output, Text cell)
+static void escaped_cell_write(const RowWriter *writer, Buffer *output, Text cell)
 {
     Buffer text = {0};
     if (cell_is_formula(cell))
@@ -151,12 +152,12 @@ static void escaped_cell_write(const Writer *writer, Buffer *output, Text cell)
     buffer_free(&text);
 }
 
-static void input_cell_write(const Writer *writer, Buffer *output, Text cell)
+static void input_cell_write(const RowWriter *writer, Buffer *output, Text cell)
 {
     (writer->escapes_input ? escaped_cell_write : cell_write)(writer, output, cell);
 }
 
-static void value_write(const Writer *writer, Buffer *output, const Json *value)
+static void value_write(const RowWriter *writer, Buffer *output, const Json *value)
 {
     Buffer text = {0};
     if (!json_is_missing(value))
@@ -183,7 +184,7 @@ static bool name_is_taken(const Buffer *names, Text name)
 }
 
 /* Two columns of one name would be misread, and the user's own must keep theirs. */
-static void name_write(const Writer *writer, Buffer *output, Buffer *names, Arena *arena, Column column)
+static void name_write(const RowWriter *writer, Buffer *output, Buffer *names, Arena *arena, Column column)
 {
     Buffer name = {0};
     buffer_append_text(&name, column.question);
@@ -205,7 +206,7 @@ static void name_write(const Writer *writer, Buffer *output, Buffer *names, Aren
     buffer_free(&name);
 }
 
-bool writer_header(const Writer *writer, Buffer *output, Error *error)
+bool writer_header(const RowWriter *writer, Buffer *output, Error *error)
 {
     if (!writer->delimiter)
         return true;
@@ -265,7 +266,7 @@ static bool answers_fit(const Column *columns, size_t count, const Json *answers
     return values == 0;
 }
 
-static void id_and_state_write(const Writer *writer, const DataRow *row, Buffer *output)
+static void id_and_state_write(const RowWriter *writer, const DataRow *row, Buffer *output)
 {
     const DataSet *set = writer->set;
     value_write(writer, output, row->id);
@@ -274,7 +275,7 @@ static void id_and_state_write(const Writer *writer, const DataRow *row, Buffer 
                     set->state_count == 1 ? row->state : json_get_text(row->state, set->state_names[i]));
 }
 
-static bool record_write(const Writer *writer, DataRow *row, const Json *answers, Buffer *output, Error *error)
+static bool record_write(const RowWriter *writer, DataRow *row, const Json *answers, Buffer *output, Error *error)
 {
     size_t count = 0;
     const Column *columns = columns_of(writer, &count);
@@ -292,7 +293,7 @@ static bool record_write(const Writer *writer, DataRow *row, const Json *answers
     return record_close(output, error);
 }
 
-bool writer_row(const Writer *writer, DataRow *row, Text response, Buffer *output, Error *error)
+bool writer_row(const RowWriter *writer, DataRow *row, Text response, Buffer *output, Error *error)
 {
     const Json *parsed = row->fault ? NULL : json_parse(&row->arena, response, DECISOR_ERROR_SYSTEM, error);
     if (!row->fault && !parsed)
@@ -311,7 +312,7 @@ bool writer_row(const Writer *writer, DataRow *row, Text response, Buffer *outpu
     return buffer_check(output, error);
 }
 
-void writer_close(Writer *writer)
+void writer_close(RowWriter *writer)
 {
     buffer_free(&writer->columns);
     arena_free(&writer->arena);

@@ -18,18 +18,18 @@ typedef struct {
     const DataSet *set;
     Buffer columns;
     Arena arena;
-} Writer;
+} RowWriter;
 
 /* The ending of `path`, which may be NULL, picks the format. For a table of rows with questions of their own, this
  * reads the input once more to find the columns. */
-bool writer_open(Writer *writer, const char *path, const DataSet *set, const Arguments *arguments, Error *error);
-bool writer_header(const Writer *writer, Buffer *output, Error *error);
+bool writer_open(RowWriter *writer, const char *path, const DataSet *set, const Arguments *arguments, Error *error);
+bool writer_header(const RowWriter *writer, Buffer *output, Error *error);
 
 /* For a job of version 1, whose table goes on as it began: with commas or tabs, and the user's cells as they are. */
-void writer_continue_version_1(Writer *writer, const char *path);
+void writer_continue_version_1(RowWriter *writer, const char *path);
 
 /* `response` is unused when the row has a fault. */
-bool writer_row(const Writer *writer, DataRow *row, Text response, Buffer *output, Error *error);
-void writer_close(Writer *writer);
+bool writer_row(const RowWriter *writer, DataRow *row, Text response, Buffer *output, Error *error);
+void writer_close(RowWriter *writer);
 
 #endif

@@ -5,8 +5,10 @@
 #include <sys/resource.h>
 
 #include "base/decimal.h"
-#include "base/system.h"
+#include "cli/open_model.h"
 #include "cli/terminal.h"
+#include "commands/bench/device.h"
+#include "commands/commands.h"
 #include "embedded.h"
 #include "input/text_file.h"
 
@@ -23,12 +25,7 @@ typedef struct {
 static bool request_time(Workload *workload, decisor_model *model, Text body, size_t run, Error *error)
 {
     Arena arena = {0};
-    char *text = NULL;
-    decisor_request request = request_of(body);
-    double start = system_seconds();
-    bool ok = decisor_ask(model, &request, &text, error) == DECISOR_OK;
-    workload->seconds[run] += system_seconds() - start;
-    const Json *response = ok ? json_parse(&arena, text_of(text), DECISOR_ERROR_SYSTEM, error) : NULL;
+    const Json *response = response_get(model, body, &arena, &workload->seconds[run], error);
     if (response && run == 0) {
         uint64_t tokens = 0;
         json_to_uint64(json_get(json_get(response, "usage"), "input_tokens"), &tokens);
@@ -36,7 +33,6 @@ static bool request_time(Workload *workload, decisor_model *model, Text body, si
         workload->questions += json_get(response, "answers")->count;
         workload->requests++;
     }
-    decisor_free(text);
     arena_free(&arena);
     return response != NULL;
 }
@@ -112,10 +108,10 @@ typedef struct {
     Workload *workloads;
     size_t count, runs;
     uint64_t peak_bytes;
-    const DeviceFigures *device; /* or NULL */
-} Results;
+    const DeviceResults *device; /* or NULL */
+} BenchResults;
 
-static bool results_print_json(Results results, Error *error)
+static bool results_print_json(BenchResults results, Error *error)
 {
     const OpenModel *opened = results.opened;
     Buffer text = {0};
@@ -141,7 +137,7 @@ static bool results_print_json(Results results, Error *error)
     }
     buffer_append_string(&text, "]");
     if (results.device)
-        device_figures_write(&text, results.device);
+        device_results_write(&text, results.device);
     json_add_double(&text, "load_seconds", opened->load_seconds);
     json_add_count(&text, "peak_memory_bytes", results.peak_bytes);
     buffer_append_string(&text, "}");
@@ -153,7 +149,7 @@ static int seconds_order(const void *left, const void *right)
     return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
 }
 
-static void results_print(Results results)
+static void results_print(BenchResults results)
 {
     const OpenModel *opened = results.opened;
     size_t runs = results.runs;
@@ -172,7 +168,7 @@ static void results_print(Results results)
                (double)workload->input_tokens / median, workload->name);
     }
     if (results.device)
-        device_figures_print(results.device);
+        device_results_print(results.device);
 }
 
 /* A device compiles and records its work the first times that it meets a shape. */
@@ -184,7 +180,7 @@ static bool device_warm(const Workload *workloads, size_t count, decisor_model *
     return ok;
 }
 
-static bool device_measure(DeviceFigures *figures, const Workload *workloads, size_t count, decisor_model *model,
+static bool device_measure(DeviceResults *results, const Workload *workloads, size_t count, decisor_model *model,
                            const Arguments *arguments, Error *error)
 {
     Buffer lines = {0};
@@ -192,8 +188,8 @@ static bool device_measure(DeviceFigures *figures, const Workload *workloads, si
         buffer_append_text(&lines, buffer_text(&workloads[i].lines));
         buffer_append_string(&lines, "\n");
     }
-    bool ok = buffer_check(&lines, error) && device_throughput_measure(figures, model, error) &&
-              device_agreement_measure(figures, model, arguments, buffer_text(&lines), error);
+    bool ok = buffer_check(&lines, error) && device_throughput_measure(results, model, error) &&
+              device_agreement_measure(results, model, arguments, buffer_text(&lines), error);
     buffer_free(&lines);
     return ok;
 }
@@ -209,14 +205,14 @@ static bool bench_run(const Arguments *arguments, Error *error)
     bool ok = argument_number(arguments, OPTION_RUNS, 1, MAX_RUNS, &runs, error) &&
               workloads_make(arguments, workloads, &count, error) &&
               open_model(&opened, arguments, DECISOR_NO_CACHE, error) && workload_run(&warm_up, opened.model, 0, error);
-    DeviceFigures *device = ok && strcmp(open_model_fact(&opened, "device"), "cpu") != 0 ? &(DeviceFigures){0} : NULL;
+    DeviceResults *device = ok && strcmp(open_model_fact(&opened, "device"), "cpu") != 0 ? &(DeviceResults){0} : NULL;
     ok = ok && (!device || device_warm(workloads, count, opened.model, error));
     for (size_t run = 0; ok && run < runs; run++)
         for (size_t i = 0; ok && i < count; i++)
             ok = workload_run(&workloads[i], opened.model, run, error);
     uint64_t peak_bytes = peak_memory_bytes(); /* before the CPU's copy of the model adds to it */
     ok = ok && (!device || device_measure(device, workloads, count, opened.model, arguments, error));
-    Results results = {&opened, workloads, count, (size_t)runs, peak_bytes, device};
+    BenchResults results = {&opened, workloads, count, (size_t)runs, peak_bytes, device};
     if (ok && argument_last(arguments, OPTION_JSON))
         ok = results_print_json(results, error);
     else if (ok)

@@ -1,44 +1,45 @@
-/* The report's confusion matrices: one for each choice and score, and one for all nouls. */
+#include "commands/eval/confusion.h"
+
 #include <stdlib.h>
 
-#include "commands/eval/evaluation.h"
+#include "commands/eval/report.h"
 #include "protocol/answer.h"
 
 enum { MOST_MATRICES = 12, MOST_CLASSES = 16, OTHERS = MOST_CLASSES, UNANSWERED, SIDE };
 
 typedef struct {
     Text title;
-    const Item *item;
+    const EvalItem *item;
     const double *probabilities;
-} Entry;
+} ConfusionEntry;
 
 typedef struct {
     Text key;
     size_t mistakes, order;
-} Class;
+} ConfusionClass;
 
 typedef struct {
-    const Class *classes;
+    const ConfusionClass *classes;
     size_t class_count;
     size_t counts[SIDE][SIDE]; /* by label, then answer */
-} Matrix;
+} ConfusionMatrix;
 
 static int entry_order(const void *first, const void *second)
 {
-    const Entry *left = first, *right = second;
+    const ConfusionEntry *left = first, *right = second;
     int order = text_compare(left->title, right->title);
     return order ? order : (left->item > right->item) - (left->item < right->item);
 }
 
 static int class_order(const void *first, const void *second)
 {
-    const Class *left = first, *right = second;
+    const ConfusionClass *left = first, *right = second;
     if (left->mistakes != right->mistakes)
         return left->mistakes > right->mistakes ? -1 : 1;
     return (left->order > right->order) - (left->order < right->order);
 }
 
-static size_t class_index(const Class *classes, size_t count, Text key)
+static size_t class_index(const ConfusionClass *classes, size_t count, Text key)
 {
     size_t index = 0;
     while (index < count && text_compare(classes[index].key, key) != 0)
@@ -46,16 +47,16 @@ static size_t class_index(const Class *classes, size_t count, Text key)
     return index;
 }
 
-static size_t answer_of(const Entry *entry)
+static size_t answer_of(const ConfusionEntry *entry)
 {
     return entry->probabilities ? answer_best(entry->probabilities, entry->item->question->option_count) : NO_LABEL;
 }
 
 /* In the question's order; but where there are too many to show, those in the most mistakes. */
-static size_t classes_choose(const Entry *entries, size_t entry_count, Class classes[MAX_OPTIONS])
+static size_t classes_choose(const ConfusionEntry *entries, size_t entry_count, ConfusionClass classes[MAX_OPTIONS])
 {
     size_t count = 0;
-    for (const Entry *entry = entries; entry < entries + entry_count; entry++) {
+    for (const ConfusionEntry *entry = entries; entry < entries + entry_count; entry++) {
         const Question *question = entry->item->question;
         bool is_new = entry == entries || question != entry[-1].item->question;
         size_t answer = answer_of(entry);
@@ -63,7 +64,7 @@ static size_t classes_choose(const Entry *entries, size_t entry_count, Class cla
             bool is_mistaken = answer != entry->item->label && (i == answer || i == entry->item->label);
             size_t index = is_new || is_mistaken ? class_index(classes, count, question->options[i].key) : MAX_OPTIONS;
             if (index == count && count < MAX_OPTIONS)
-                classes[count++] = (Class){question->options[i].key, 0, index};
+                classes[count++] = (ConfusionClass){question->options[i].key, 0, index};
             if (index < count)
                 classes[index].mistakes += is_mistaken;
         }
@@ -73,7 +74,7 @@ static size_t classes_choose(const Entry *entries, size_t entry_count, Class cla
     return size_min(count, MOST_CLASSES);
 }
 
-static size_t place_of(const Matrix *matrix, const Question *question, size_t option)
+static size_t place_of(const ConfusionMatrix *matrix, const Question *question, size_t option)
 {
     if (option == NO_LABEL)
         return UNANSWERED;
@@ -81,7 +82,7 @@ static size_t place_of(const Matrix *matrix, const Question *question, size_t op
     return index < matrix->class_count ? index : OTHERS;
 }
 
-static size_t line_total(const Matrix *matrix, size_t index, bool is_column)
+static size_t line_total(const ConfusionMatrix *matrix, size_t index, bool is_column)
 {
     size_t total = 0;
     for (size_t i = 0; i < SIDE; i++)
@@ -89,12 +90,12 @@ static size_t line_total(const Matrix *matrix, size_t index, bool is_column)
     return total;
 }
 
-static bool is_shown(const Matrix *matrix, size_t index, bool is_column)
+static bool is_shown(const ConfusionMatrix *matrix, size_t index, bool is_column)
 {
     return index < matrix->class_count || line_total(matrix, index, is_column) > 0;
 }
 
-static void heading_write(const Matrix *matrix, size_t index, Buffer *page)
+static void heading_write(const ConfusionMatrix *matrix, size_t index, Buffer *page)
 {
     buffer_append_string(page, "<th><span>");
     html_write(page, index < matrix->class_count ? matrix->classes[index].key
@@ -102,7 +103,7 @@ static void heading_write(const Matrix *matrix, size_t index, Buffer *page)
     buffer_append_string(page, "</span></th>");
 }
 
-static void matrix_write(const Matrix *matrix, Buffer *page)
+static void matrix_write(const ConfusionMatrix *matrix, Buffer *page)
 {
     buffer_append_string(page, "<table class=\"matrix\"><tr><td></td>");
     for (size_t column = 0; column < SIDE; column++)
@@ -124,11 +125,11 @@ static void matrix_write(const Matrix *matrix, Buffer *page)
     buffer_append_string(page, "</tr></table>");
 }
 
-static void confusion_write(const Entry *entries, size_t count, Buffer *page)
+static void confusion_write(const ConfusionEntry *entries, size_t count, Buffer *page)
 {
-    Class classes[MAX_OPTIONS];
-    Matrix matrix = {classes, classes_choose(entries, count, classes), {{0}}};
-    for (const Entry *entry = entries; entry < entries + count; entry++) {
+    ConfusionClass classes[MAX_OPTIONS];
+    ConfusionMatrix matrix = {classes, classes_choose(entries, count, classes), {{0}}};
+    for (const ConfusionEntry *entry = entries; entry < entries + count; entry++) {
         const Question *question = entry->item->question;
         matrix.counts[place_of(&matrix, question, entry->item->label)][place_of(&matrix, question, answer_of(entry))]++;
     }
@@ -141,14 +142,14 @@ static void confusion_write(const Entry *entries, size_t count, Buffer *page)
 
 void confusions_write(const Evaluation *evaluation, Buffer *page)
 {
-    const Labelled *labelled = &evaluation->labelled;
-    Entry *entries = calloc(labelled->label_count, sizeof *entries);
+    const LabelledSet *labelled = &evaluation->labelled;
+    ConfusionEntry *entries = calloc(labelled->label_count, sizeof *entries);
     size_t count = 0;
     for (size_t i = 0; entries && i < labelled->item_count; i++) {
-        const Item *item = &labelled->items[i];
+        const EvalItem *item = &labelled->items[i];
         Text title = item->question->type == QUESTION_NOUL ? text_of("All nouls") : item->question->id;
         if (item->label != NO_LABEL)
-            entries[count++] = (Entry){title, item, evaluation->run.probabilities[i]};
+            entries[count++] = (ConfusionEntry){title, item, evaluation->run.probabilities[i]};
     }
     if (entries)
         qsort(entries, count, sizeof *entries, entry_order);

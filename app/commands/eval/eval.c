@@ -1,7 +1,10 @@
 /* Scores a model on labelled rows, or compares it with another. */
+#include "cli/open_model.h"
 #include "cli/terminal.h"
-#include "commands/eval/destination.h"
-#include "commands/eval/evaluation.h"
+#include "commands/commands.h"
+#include "commands/eval/report.h"
+#include "commands/eval/summary.h"
+#include "input/user_file.h"
 
 static bool is_precision(Text name)
 {
@@ -34,11 +37,10 @@ static bool evaluation_make(Evaluation *evaluation, const Arguments *arguments, 
     const char *against = argument_last(arguments, OPTION_AGAINST);
     const char *name = NULL;
     decisor_options options;
-    Labelled *labelled = &evaluation->labelled;
+    LabelledSet *labelled = &evaluation->labelled;
     evaluation->wanted_accuracy = 0.95;
     if (!argument_share(arguments, OPTION_ACCURACY, "0.95", &evaluation->wanted_accuracy, error) ||
-        !model_name_read(arguments, &name, error) ||
-        !model_options_read(arguments, DECISOR_NO_CACHE, &options, error) ||
+        !model_choice_read(arguments, DECISOR_NO_CACHE, &name, &options, error) ||
         !labelled_read(labelled, arguments, against != NULL, error) ||
         (against && !other_run(evaluation, against, name, options, error)) ||
         !run_model(&evaluation->run, labelled, name, &options, error))

@@ -1,5 +1,5 @@
-/* Log loss is convex in the inverse temperature and the offsets, so Newton's method finds its minimum. A weak pull
- * toward no change keeps that finite where the rows are few or all right. */
+/* Log loss is convex in the inverse temperature and the offsets, so Newton's method finds its minimum. A weak ridge
+ * penalty, toward no change, keeps that finite where the rows are few or all right. */
 #include "commands/eval/fit.h"
 
 #include <float.h>
@@ -9,24 +9,24 @@
 
 /* Parameter 0 is the inverse temperature. The offsets follow, for 1 option, then 2, and so on. */
 enum { PARAMETERS = 1 + MAX_LEVELS * (MAX_LEVELS + 1) / 2, MOST_ROUNDS = 100 };
-static const double pull = 0.25, least_sharpness = 0.01, most_sharpness = 100;
+static const double ridge = 0.25, least_inverse_temperature = 0.01, most_inverse_temperature = 100;
 
 typedef struct {
-    const Labelled *labelled;
-    const Run *run;
+    const LabelledSet *labelled;
+    const EvalRun *run;
     size_t held_out_fold;
     QuestionType type;
     bool has_offsets;
-} Problem;
+} FitProblem;
 
 typedef struct {
     double loss;
     size_t questions;
-    double slope[PARAMETERS];
-    double curvature[PARAMETERS][PARAMETERS];
-} Shape;
+    double gradient[PARAMETERS];
+    double hessian[PARAMETERS][PARAMETERS];
+} Objective;
 
-size_t fold_of(const Item *item)
+size_t fold_of(const EvalItem *item)
 {
     return (size_t)(((uint64_t)item->example * UINT64_C(0x9E3779B97F4A7C15) >> 32) * FOLDS >> 32);
 }
@@ -36,9 +36,9 @@ static size_t first_offset(size_t options)
     return 1 + options * (options - 1) / 2;
 }
 
-static void item_add(Shape *shape, const Problem *problem, const double *parameters, size_t index)
+static void item_add(Objective *objective, const FitProblem *problem, const double *parameters, size_t index)
 {
-    const Item *item = &problem->labelled->items[index];
+    const EvalItem *item = &problem->labelled->items[index];
     size_t count = item->question->option_count;
     size_t first = first_offset(count);
     double logs[MAX_OPTIONS] = {0}, fitted[MAX_OPTIONS];
@@ -50,60 +50,60 @@ static void item_add(Shape *shape, const Problem *problem, const double *paramet
     double mean = 0;
     for (size_t i = 0; i < count; i++)
         mean += fitted[i] * logs[i];
-    shape->questions++;
-    shape->loss -= log(fmax(fitted[item->label], DBL_MIN));
-    shape->slope[0] += mean - logs[item->label];
+    objective->questions++;
+    objective->loss -= log(fmax(fitted[item->label], DBL_MIN));
+    objective->gradient[0] += mean - logs[item->label];
     for (size_t i = 0; i < count; i++) {
-        shape->curvature[0][0] += fitted[i] * (logs[i] - mean) * (logs[i] - mean);
+        objective->hessian[0][0] += fitted[i] * (logs[i] - mean) * (logs[i] - mean);
         if (!problem->has_offsets)
             continue;
-        shape->slope[first + i] += fitted[i] - (i == item->label);
-        shape->curvature[0][first + i] = shape->curvature[first + i][0] += fitted[i] * (logs[i] - mean);
+        objective->gradient[first + i] += fitted[i] - (i == item->label);
+        objective->hessian[0][first + i] = objective->hessian[first + i][0] += fitted[i] * (logs[i] - mean);
         for (size_t j = 0; j < count; j++)
-            shape->curvature[first + i][first + j] += fitted[i] * ((i == j) - fitted[j]);
+            objective->hessian[first + i][first + j] += fitted[i] * ((i == j) - fitted[j]);
     }
 }
 
-static void shape_measure(Shape *shape, const Problem *problem, const double *parameters)
+static void objective_measure(Objective *objective, const FitProblem *problem, const double *parameters)
 {
-    *shape = (Shape){0};
+    *objective = (Objective){0};
     for (size_t i = 0; i < PARAMETERS; i++) {
         double change = parameters[i] - (i == 0);
-        shape->loss += pull * change * change / 2;
-        shape->slope[i] = pull * change;
-        shape->curvature[i][i] = pull;
+        objective->loss += ridge * change * change / 2;
+        objective->gradient[i] = ridge * change;
+        objective->hessian[i][i] = ridge;
     }
     for (size_t i = 0; i < problem->labelled->item_count; i++) {
-        const Item *item = &problem->labelled->items[i];
+        const EvalItem *item = &problem->labelled->items[i];
         if (item->question->type == problem->type && item->label != NO_LABEL && problem->run->probabilities[i] &&
             fold_of(item) != problem->held_out_fold)
-            item_add(shape, problem, parameters, i);
+            item_add(objective, problem, parameters, i);
     }
 }
 
-/* Solves curvature * step = slope for the parameters from `first` on. The pull makes pivoting needless. */
-static void step_solve(Shape shape, size_t first, double step[PARAMETERS])
+/* Solves hessian * step = gradient for the parameters from `first` on. The ridge makes pivoting needless. */
+static void step_solve(Objective objective, size_t first, double step[PARAMETERS])
 {
     for (size_t i = first; i < PARAMETERS; i++) {
         for (size_t row = i + 1; row < PARAMETERS; row++) {
-            double factor = shape.curvature[row][i] / shape.curvature[i][i];
+            double factor = objective.hessian[row][i] / objective.hessian[i][i];
             for (size_t column = i; column < PARAMETERS; column++)
-                shape.curvature[row][column] -= factor * shape.curvature[i][column];
-            shape.slope[row] -= factor * shape.slope[i];
+                objective.hessian[row][column] -= factor * objective.hessian[i][column];
+            objective.gradient[row] -= factor * objective.gradient[i];
         }
     }
     step[0] = 0;
     for (size_t i = PARAMETERS; i-- > first;) {
         for (size_t column = i + 1; column < PARAMETERS; column++)
-            shape.slope[i] -= shape.curvature[i][column] * step[column];
-        step[i] = shape.slope[i] / shape.curvature[i][i];
+            objective.gradient[i] -= objective.hessian[i][column] * step[column];
+        step[i] = objective.gradient[i] / objective.hessian[i][i];
     }
 }
 
-static void minimise(const Problem *problem, size_t first, double parameters[PARAMETERS])
+static void minimise(const FitProblem *problem, size_t first, double parameters[PARAMETERS])
 {
-    Shape here, there;
-    shape_measure(&here, problem, parameters);
+    Objective here, there;
+    objective_measure(&here, problem, parameters);
     for (size_t round = 0; round < MOST_ROUNDS && here.questions >= LEAST_TO_FIT; round++) {
         double step[PARAMETERS], tried[PARAMETERS];
         step_solve(here, first, step);
@@ -111,7 +111,7 @@ static void minimise(const Problem *problem, size_t first, double parameters[PAR
         do {
             for (size_t i = 0; i < PARAMETERS; i++)
                 tried[i] = parameters[i] - ldexp(step[i], -halvings);
-            shape_measure(&there, problem, tried);
+            objective_measure(&there, problem, tried);
         } while (!(there.loss <= here.loss) && ++halvings < 30);
         if (!(there.loss <= here.loss))
             return;
@@ -122,16 +122,16 @@ static void minimise(const Problem *problem, size_t first, double parameters[PAR
     }
 }
 
-Calibration calibration_fit(const Labelled *labelled, const Run *run, size_t held_out_fold, bool has_offsets)
+Calibration calibration_fit(const LabelledSet *labelled, const EvalRun *run, size_t held_out_fold, bool has_offsets)
 {
     Calibration calibration = calibration_identity;
     for (QuestionType type = 0; type < QUESTION_TYPES; type++) {
-        Problem problem = {labelled, run, held_out_fold, type, has_offsets && type != QUESTION_CHOICE};
+        FitProblem problem = {labelled, run, held_out_fold, type, has_offsets && type != QUESTION_CHOICE};
         double parameters[PARAMETERS] = {1};
         minimise(&problem, 0, parameters);
-        if (parameters[0] < least_sharpness ||
-            parameters[0] > most_sharpness) { /* below 0 it would turn answers round */
-            parameters[0] = fmin(fmax(parameters[0], least_sharpness), most_sharpness);
+        if (parameters[0] < least_inverse_temperature ||
+            parameters[0] > most_inverse_temperature) { /* below 0 it would turn answers round */
+            parameters[0] = fmin(fmax(parameters[0], least_inverse_temperature), most_inverse_temperature);
             minimise(&problem, 1, parameters);
         }
         calibration.temperatures[type] = 1 / parameters[0];

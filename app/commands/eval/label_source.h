@@ -3,7 +3,7 @@
 #define DECISOR_COMMANDS_EVAL_LABEL_SOURCE_H
 
 #include "input/rows/data_set.h"
-#include "protocol/request.h"
+#include "protocol/question.h"
 
 /* Starts zeroed. */
 typedef struct {

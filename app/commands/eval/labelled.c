@@ -4,7 +4,9 @@
 #include "base/utf8.h"
 #include "cli/terminal.h"
 #include "commands/eval/label_source.h"
+#include "commands/eval/labels.h"
 #include "input/rows/names.h"
+#include "protocol/request.h"
 
 enum { STATE_BYTES_SHOWN = 400, RECENT_ITEMS = 64 };
 
@@ -37,10 +39,10 @@ static bool questions_are_alike(const Question *left, const Question *right)
 }
 
 /* Rows mostly repeat their questions, and then share one copy. */
-static const Question *question_keep(Labelled *labelled, const Question *question)
+static const Question *question_keep(LabelledSet *labelled, const Question *question)
 {
-    const Item *items = (const void *)labelled->item_store.data;
-    size_t count = labelled->item_store.length / sizeof(Item);
+    const EvalItem *items = (const void *)labelled->item_store.data;
+    size_t count = labelled->item_store.length / sizeof(EvalItem);
     for (size_t back = 1; back <= size_min(count, RECENT_ITEMS); back++)
         if (questions_are_alike(items[count - back].question, question))
             return items[count - back].question;
@@ -57,12 +59,12 @@ static const Question *question_keep(Labelled *labelled, const Question *questio
     return labelled->arena.failed ? NULL : kept;
 }
 
-static bool items_add(Labelled *labelled, LabelSource *source, DataRow *row, const Request *request, size_t *labels,
+static bool items_add(LabelledSet *labelled, LabelSource *source, DataRow *row, const Request *request, size_t *labels,
                       Error *error)
 {
     for (const Question *question = request->questions; question < request->questions + request->question_count;
          question++) {
-        Item item = {.question = question_keep(labelled, question), .example = labelled->example_count};
+        EvalItem item = {.question = question_keep(labelled, question), .example = labelled->example_count};
         if (!item.question)
             return fail_memory(error);
         const Json *label = NULL;
@@ -74,7 +76,7 @@ static bool items_add(Labelled *labelled, LabelSource *source, DataRow *row, con
     return buffer_check(&labelled->item_store, error);
 }
 
-static bool example_add(Labelled *labelled, LabelSource *source, DataRow *row, bool keeps_unlabelled, Error *error)
+static bool example_add(LabelledSet *labelled, LabelSource *source, DataRow *row, bool keeps_unlabelled, Error *error)
 {
     Request request = {0};
     size_t labels = 0;
@@ -96,12 +98,12 @@ static bool example_add(Labelled *labelled, LabelSource *source, DataRow *row, b
         labelled->label_count += labels;
         ok = ok && buffer_check(&labelled->example_store, error) && (!arena->failed || fail_memory(error));
     }
-    buffer_truncate(&labelled->item_store, labelled->item_count * sizeof(Item));
+    buffer_truncate(&labelled->item_store, labelled->item_count * sizeof(EvalItem));
     request_free(&request);
     return ok || fail_within(error, "%s, line %llu", labelled->name, (unsigned long long)row->line);
 }
 
-static bool count_check(const Labelled *labelled, const LabelSource *source, bool keeps_unlabelled, Error *error)
+static bool count_check(const LabelledSet *labelled, const LabelSource *source, bool keeps_unlabelled, Error *error)
 {
     uint64_t rows = source->set->count;
     Text answers = source->answer_column;
@@ -133,7 +135,7 @@ static bool count_check(const Labelled *labelled, const LabelSource *source, boo
     return true;
 }
 
-bool labelled_read(Labelled *labelled, const Arguments *arguments, bool keeps_unlabelled, Error *error)
+bool labelled_read(LabelledSet *labelled, const Arguments *arguments, bool keeps_unlabelled, Error *error)
 {
     DataSet set = {0};
     DataRow row = {0};
@@ -154,7 +156,7 @@ bool labelled_read(Labelled *labelled, const Arguments *arguments, bool keeps_un
     return ok;
 }
 
-void labelled_free(Labelled *labelled)
+void labelled_free(LabelledSet *labelled)
 {
     spool_free(&labelled->bodies);
     buffer_free(&labelled->example_store);

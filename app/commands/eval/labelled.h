@@ -2,9 +2,9 @@
 #ifndef DECISOR_COMMANDS_EVAL_LABELLED_H
 #define DECISOR_COMMANDS_EVAL_LABELLED_H
 
+#include "cli/arguments.h"
 #include "commands/eval/spool.h"
-#include "input/rows/data_set.h"
-#include "protocol/request.h"
+#include "protocol/question.h"
 
 #define NO_LABEL SIZE_MAX
 
@@ -22,7 +22,7 @@ typedef struct {
     size_t example;
     size_t label;      /* an option's index, or NO_LABEL */
     size_t text_label; /* what a score's label means if it is a level's text and not its number */
-} Item;
+} EvalItem;
 
 /* In the order of --level-labels. By default the labels themselves must show it. */
 typedef enum { LEVELS_UNSETTLED, LEVELS_BY_INDEX, LEVELS_BY_TEXT } LevelLabels;
@@ -31,7 +31,7 @@ typedef enum { LEVELS_UNSETTLED, LEVELS_BY_INDEX, LEVELS_BY_TEXT } LevelLabels;
 typedef struct {
     const char *name;
     Example *examples;
-    Item *items;
+    EvalItem *items;
     size_t example_count, item_count, label_count;
     size_t unlabelled_count;     /* questions, also those of rows that were dropped */
     size_t marked_missing_count; /* those of them whose label is NA or the like */
@@ -39,16 +39,10 @@ typedef struct {
     Spool bodies;
     Buffer example_store, item_store;
     Arena arena;
-} Labelled;
+} LabelledSet;
 
 /* Rows without any label are dropped, unless `keeps_unlabelled`. */
-bool labelled_read(Labelled *labelled, const Arguments *arguments, bool keeps_unlabelled, Error *error);
-void labelled_free(Labelled *labelled);
-
-/* labels.c: sets the item's two labels from a row's, which may be NULL. The question has its descriptions here. */
-bool label_read(Labelled *labelled, const Json *label, const Question *question, Item *item, Error *error);
-
-/* Where levels are themselves numbers, settles from all rows whether labels count from 0 or name the text. */
-bool labels_settle(Labelled *labelled, Error *error);
+bool labelled_read(LabelledSet *labelled, const Arguments *arguments, bool keeps_unlabelled, Error *error);
+void labelled_free(LabelledSet *labelled);
 
 #endif

@@ -1,5 +1,5 @@
-/* From a label as people write it to an option. */
-#include "commands/eval/labelled.h"
+#include "commands/eval/labels.h"
+
 #include "input/rows/names.h"
 
 /* A spreadsheet may show 2 as 2.0, 2,00 or 2.00E+00. Three zeros could be a thousand, so they stay. */
@@ -18,10 +18,10 @@ static Text without_zero_fraction(Text text)
     return digits > sign && end == rest.length && end <= digits + 3 ? (Text){text.data, digits} : text;
 }
 
-typedef enum { BY_EXACT_KEY, BY_KEY, BY_DESCRIPTION } Match;
+typedef enum { BY_EXACT_KEY, BY_KEY, BY_DESCRIPTION } LabelMatch;
 
 /* NO_LABEL unless exactly one option matches. `*matches` counts them. */
-static size_t option_find(const Question *question, Text label, Match match, size_t *matches)
+static size_t option_find(const Question *question, Text label, LabelMatch match, size_t *matches)
 {
     size_t found = NO_LABEL;
     size_t count = 0;
@@ -86,7 +86,7 @@ static bool is_missing_value(Text label)
     return false;
 }
 
-static bool label_match(Labelled *labelled, const Question *question, Text label, Item *item, Error *error)
+static bool label_match(LabelledSet *labelled, const Question *question, Text label, EvalItem *item, Error *error)
 {
     size_t matches = 0;
     size_t by_key = option_find(question, label, BY_EXACT_KEY, &matches);
@@ -110,7 +110,7 @@ static bool label_match(Labelled *labelled, const Question *question, Text label
                 QUOTED(label), labelled->level_labels == LEVELS_BY_TEXT ? "text" : "index");
 }
 
-bool label_read(Labelled *labelled, const Json *label, const Question *question, Item *item, Error *error)
+bool label_read(LabelledSet *labelled, const Json *label, const Question *question, EvalItem *item, Error *error)
 {
     item->label = item->text_label = NO_LABEL;
     if (json_is_missing(label) || (json_is(label, JSON_STRING) && text_trimmed(json_text(label)).length == 0))
@@ -122,14 +122,14 @@ bool label_read(Labelled *labelled, const Json *label, const Question *question,
     return ok;
 }
 
-static bool question_settle(Labelled *labelled, const Item *first, Error *error)
+static bool question_settle(LabelledSet *labelled, const EvalItem *first, Error *error)
 {
     Text id = first->question->id;
     uint64_t line = labelled->examples[first->example].line;
     bool needs_index = false;
     bool needs_text = false;
-    Item *end = labelled->items + labelled->item_count;
-    for (const Item *item = first; item < end; item++) {
+    EvalItem *end = labelled->items + labelled->item_count;
+    for (const EvalItem *item = first; item < end; item++) {
         if (item->label != item->text_label && text_compare(item->question->id, id) == 0) {
             needs_index |= item->text_label == NO_LABEL;
             needs_text |= item->label == NO_LABEL;
@@ -141,15 +141,15 @@ static bool question_settle(Labelled *labelled, const Item *first, Error *error)
                     "%s the levels' text; say which with --level-labels index or --level-labels text",
                     labelled->name, (unsigned long long)line, QUOTED(id), needs_text ? "mix" : "could be",
                     needs_text ? "with" : "or");
-    for (Item *item = labelled->items; item < end; item++)
+    for (EvalItem *item = labelled->items; item < end; item++)
         if (text_compare(item->question->id, id) == 0)
             item->label = item->text_label = needs_text ? item->text_label : item->label;
     return true;
 }
 
-bool labels_settle(Labelled *labelled, Error *error)
+bool labels_settle(LabelledSet *labelled, Error *error)
 {
-    for (const Item *item = labelled->items; item < labelled->items + labelled->item_count; item++)
+    for (const EvalItem *item = labelled->items; item < labelled->items + labelled->item_count; item++)
         if (item->label != item->text_label && !question_settle(labelled, item, error))
             return false;
     return true;

@@ -2,50 +2,51 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "protocol/answer.h"
 
-#define FIGURE(name, title, form)                   \
+#define METRIC(name, title, form)                   \
     {                                               \
 #name, title, offsetof(Metrics, name), form \
     }
 
-const Figure figures[] = {FIGURE(accuracy, "Accuracy", AS_PERCENT),
-                          FIGURE(accuracy_low, "  95% interval, from", AS_PERCENT),
-                          FIGURE(accuracy_high, "  to", AS_PERCENT),
-                          FIGURE(chance, "Chance", AS_PERCENT),
-                          FIGURE(skill, "Skill", AS_FRACTION),
-                          FIGURE(macro_f1, "Macro-F1", AS_FRACTION),
-                          FIGURE(brier, "Brier score", AS_FRACTION),
-                          FIGURE(log_loss, "Log loss", AS_FRACTION),
-                          FIGURE(calibration_error, "Calibration error", AS_FRACTION),
-                          FIGURE(score_error, "Score error, in levels", AS_FRACTION),
-                          FIGURE(threshold, "Threshold", AS_FRACTION),
-                          FIGURE(coverage, "  questions it covers", AS_PERCENT),
-                          FIGURE(covered_accuracy, "  their accuracy", AS_PERCENT),
-                          FIGURE(latency_median_ms, "Latency, median", AS_MILLISECONDS),
-                          FIGURE(latency_mean_ms, "  mean", AS_MILLISECONDS),
-                          FIGURE(latency_p95_ms, "  95th percentile", AS_MILLISECONDS)};
-const size_t figure_count = COUNT_OF(figures);
+const Metric metric_table[] = {METRIC(accuracy, "Accuracy", AS_PERCENT),
+                               METRIC(accuracy_low, "  95% interval, from", AS_PERCENT),
+                               METRIC(accuracy_high, "  to", AS_PERCENT),
+                               METRIC(chance, "Chance", AS_PERCENT),
+                               METRIC(skill, "Skill", AS_FRACTION),
+                               METRIC(macro_f1, "Macro-F1", AS_FRACTION),
+                               METRIC(brier, "Brier score", AS_FRACTION),
+                               METRIC(log_loss, "Log loss", AS_FRACTION),
+                               METRIC(calibration_error, "Calibration error", AS_FRACTION),
+                               METRIC(score_error, "Score error, in levels", AS_FRACTION),
+                               METRIC(threshold, "Threshold", AS_FRACTION),
+                               METRIC(coverage, "  questions it covers", AS_PERCENT),
+                               METRIC(covered_accuracy, "  their accuracy", AS_PERCENT),
+                               METRIC(latency_median_ms, "Latency, median", AS_MILLISECONDS),
+                               METRIC(latency_mean_ms, "  mean", AS_MILLISECONDS),
+                               METRIC(latency_p95_ms, "  95th percentile", AS_MILLISECONDS)};
+const size_t metric_count = COUNT_OF(metric_table);
 
-double figure_value(const Figure *figure, const Metrics *metrics)
+double metric_value(const Metric *metric, const Metrics *metrics)
 {
     double value = 0;
-    memcpy(&value, (const char *)metrics + figure->offset, sizeof value);
+    memcpy(&value, (const char *)metrics + metric->offset, sizeof value);
     return value;
 }
 
-FigureText figure_text(const Figure *figure, const Metrics *metrics)
+MetricText metric_text(const Metric *metric, const Metrics *metrics)
 {
-    FigureText shown = {"-"};
-    double value = figure_value(figure, metrics);
-    if (figure->offset == offsetof(Metrics, threshold))
+    MetricText shown = {"-"};
+    double value = metric_value(metric, metrics);
+    if (metric->offset == offsetof(Metrics, threshold))
         value = floor(value * 1000) / 1000; /* rounded up, it would leave out questions that it is said to cover */
-    if (!isnan(value) && figure->form == AS_PERCENT)
+    if (!isnan(value) && metric->form == AS_PERCENT)
         (void)snprintf(shown.text, sizeof shown.text, "%.1f%%", value * 100);
     else if (!isnan(value))
-        (void)snprintf(shown.text, sizeof shown.text, figure->form == AS_FRACTION ? "%.3f" : "%.0f ms", value);
+        (void)snprintf(shown.text, sizeof shown.text, metric->form == AS_FRACTION ? "%.3f" : "%.0f ms", value);
     return shown;
 }
 
@@ -54,7 +55,7 @@ const char *group_name(size_t group)
     return group == ALL_TYPES ? "overall" : question_type_name((QuestionType)group);
 }
 
-static bool is_in_group(const Item *item, size_t group)
+static bool is_in_group(const EvalItem *item, size_t group)
 {
     return group == ALL_TYPES || item->question->type == group;
 }
@@ -69,24 +70,24 @@ typedef struct {
     QuestionType type;
     Text key;
     bool is_right;
-} Mention;
+} ClassOccurrence;
 
-static int mention_order(const void *first, const void *second)
+static int occurrence_order(const void *first, const void *second)
 {
-    const Mention *left = first, *right = second;
+    const ClassOccurrence *left = first, *right = second;
     return left->type != right->type ? (int)left->type - (int)right->type : text_compare(left->key, right->key);
 }
 
 /* A class's F1 is the share of its mentions that are right. */
-static double macro_f1(Mention *mentions, size_t count)
+static double macro_f1(ClassOccurrence *occurrences, size_t count)
 {
-    qsort(mentions, count, sizeof *mentions, mention_order);
+    qsort(occurrences, count, sizeof *occurrences, occurrence_order);
     double sum = 0;
     size_t classes = 0;
     for (size_t first = 0, end = 0; first < count; first = end, classes++) {
         size_t right = 0;
-        for (end = first; end < count && mention_order(&mentions[first], &mentions[end]) == 0; end++)
-            right += mentions[end].is_right;
+        for (end = first; end < count && occurrence_order(&occurrences[first], &occurrences[end]) == 0; end++)
+            right += occurrences[end].is_right;
         sum += (double)right / (double)(end - first);
     }
     return mean_of(sum, classes);
@@ -105,7 +106,7 @@ static void accuracy_set(Metrics *metrics, size_t right)
     metrics->skill = metrics->chance < 1 ? fmax((p - metrics->chance) / (1 - metrics->chance), 0) : NAN;
 }
 
-static void losses_add(Metrics *metrics, const Item *item, const double *probabilities)
+static void losses_add(Metrics *metrics, const EvalItem *item, const double *probabilities)
 {
     size_t count = item->question->option_count;
     for (size_t i = 0; i < count; i++)
@@ -115,26 +116,26 @@ static void losses_add(Metrics *metrics, const Item *item, const double *probabi
         metrics->score_error += fabs(answer_score(probabilities, count) - (double)item->label);
 }
 
-static int verdict_order(const void *first, const void *second)
+static int prediction_order(const void *first, const void *second)
 {
-    const Verdict *left = first, *right = second;
+    const Prediction *left = first, *right = second;
     if (left->probability != right->probability)
         return left->probability > right->probability ? -1 : 1;
     return (left->item > right->item) - (left->item < right->item);
 }
 
-static void sureness_measure(Metrics *metrics, double wanted_accuracy)
+static void confidence_measure(Metrics *metrics, double wanted_accuracy)
 {
-    qsort(metrics->verdicts, metrics->answered, sizeof(Verdict), verdict_order);
+    qsort(metrics->predictions, metrics->answered, sizeof(Prediction), prediction_order);
     metrics->threshold = metrics->covered_accuracy = NAN;
     for (size_t count = 1, right = 0; count <= metrics->answered; count++) {
-        const Verdict *verdict = &metrics->verdicts[count - 1];
-        Bin *bin = &metrics->bins[(size_t)fmin(fmax(ceil(verdict->probability * BINS) - 1, 0), BINS - 1)];
-        *bin = (Bin){bin->count + 1, bin->right + verdict->is_right, bin->probability_sum + verdict->probability};
-        right += verdict->is_right;
-        bool ends_tie = count == metrics->answered || verdict[1].probability < verdict->probability;
+        const Prediction *prediction = &metrics->predictions[count - 1];
+        Bin *bin = &metrics->bins[(size_t)fmin(fmax(ceil(prediction->probability * BINS) - 1, 0), BINS - 1)];
+        *bin = (Bin){bin->count + 1, bin->right + prediction->is_right, bin->probability_sum + prediction->probability};
+        right += prediction->is_right;
+        bool ends_tie = count == metrics->answered || prediction[1].probability < prediction->probability;
         if (ends_tie && (double)right / (double)count >= wanted_accuracy) {
-            metrics->threshold = verdict->probability;
+            metrics->threshold = prediction->probability;
             metrics->coverage = (double)count / (double)metrics->questions;
             metrics->covered_accuracy = (double)right / (double)count;
         }
@@ -150,12 +151,13 @@ static int number_order(const void *left, const void *right)
     return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
 }
 
-static void latency_measure(Metrics *metrics, const Labelled *labelled, const Run *run, size_t group, double *times)
+static void latency_measure(Metrics *metrics, const LabelledSet *labelled, const EvalRun *run, size_t group,
+                            double *times)
 {
     size_t count = 0;
     double sum = 0;
     for (size_t i = 0, last = SIZE_MAX; i < labelled->item_count; i++) {
-        const Item *item = &labelled->items[i];
+        const EvalItem *item = &labelled->items[i];
         if (is_in_group(item, group) && item->example != last && run->seconds[item->example] > 0) {
             last = item->example;
             sum += times[count++] = run->seconds[last] * 1000;
@@ -167,17 +169,17 @@ static void latency_measure(Metrics *metrics, const Labelled *labelled, const Ru
     metrics->latency_p95_ms = count > 0 ? times[divide_up(count * 95, 100) - 1] : NAN;
 }
 
-bool metrics_compute(Metrics *metrics, const Labelled *labelled, const Run *run, size_t group, double wanted_accuracy,
-                     Arena *arena, Error *error)
+bool metrics_compute(Metrics *metrics, const LabelledSet *labelled, const EvalRun *run, size_t group,
+                     double wanted_accuracy, Arena *arena, Error *error)
 {
     Arena scratch = {0};
-    *metrics = (Metrics){.verdicts = arena_array(arena, Verdict, labelled->label_count)};
-    Mention *mentions = arena_array(&scratch, Mention, 2 * labelled->label_count);
+    *metrics = (Metrics){.predictions = arena_array(arena, Prediction, labelled->label_count)};
+    ClassOccurrence *occurrences = arena_array(&scratch, ClassOccurrence, 2 * labelled->label_count);
     double *times = arena_array(&scratch, double, labelled->example_count);
-    size_t mention_count = 0, right = 0, scores = 0;
-    bool ok = (metrics->verdicts && mentions && times) || fail_memory(error);
+    size_t occurrence_count = 0, right = 0, scores = 0;
+    bool ok = (metrics->predictions && occurrences && times) || fail_memory(error);
     for (size_t i = 0; ok && i < labelled->item_count; i++) {
-        const Item *item = &labelled->items[i];
+        const EvalItem *item = &labelled->items[i];
         const Question *question = item->question;
         const double *probabilities = run->probabilities[i];
         if (item->label == NO_LABEL || !is_in_group(item, group))
@@ -185,29 +187,31 @@ bool metrics_compute(Metrics *metrics, const Labelled *labelled, const Run *run,
         size_t best = probabilities ? answer_best(probabilities, question->option_count) : NO_LABEL;
         metrics->questions++;
         metrics->chance += 1 / (double)question->option_count;
-        mentions[mention_count++] = (Mention){question->type, question->options[item->label].key, best == item->label};
+        occurrences[occurrence_count++] =
+            (ClassOccurrence){question->type, question->options[item->label].key, best == item->label};
         if (!probabilities)
             continue;
-        mentions[mention_count++] = (Mention){question->type, question->options[best].key, best == item->label};
-        metrics->verdicts[metrics->answered++] = (Verdict){probabilities[best], best == item->label, i};
+        occurrences[occurrence_count++] =
+            (ClassOccurrence){question->type, question->options[best].key, best == item->label};
+        metrics->predictions[metrics->answered++] = (Prediction){probabilities[best], best == item->label, i};
         right += best == item->label;
         scores += question->type == QUESTION_SCORE;
         losses_add(metrics, item, probabilities);
     }
     if (ok) {
         accuracy_set(metrics, right);
-        metrics->macro_f1 = macro_f1(mentions, mention_count);
+        metrics->macro_f1 = macro_f1(occurrences, occurrence_count);
         metrics->brier = mean_of(metrics->brier, metrics->answered);
         metrics->log_loss = mean_of(metrics->log_loss, metrics->answered);
         metrics->score_error = mean_of(metrics->score_error, scores);
-        sureness_measure(metrics, wanted_accuracy);
+        confidence_measure(metrics, wanted_accuracy);
         latency_measure(metrics, labelled, run, group, times);
     }
     arena_free(&scratch);
     return ok;
 }
 
-Comparison runs_compare(const Labelled *labelled, const Run *left, const Run *right, size_t group)
+Comparison runs_compare(const LabelledSet *labelled, const EvalRun *left, const EvalRun *right, size_t group)
 {
     Comparison found = {.largest_difference = NAN};
     for (size_t i = 0; i < labelled->item_count; i++) {

@@ -1,4 +1,4 @@
-/* How good a run's answers are. docs/data-sets.md defines each figure. NaN stands for one that does not apply. */
+/* How good a run's answers are. docs/data-sets.md defines each metric. NaN stands for one that does not apply. */
 #ifndef DECISOR_COMMANDS_EVAL_METRICS_H
 #define DECISOR_COMMANDS_EVAL_METRICS_H
 
@@ -11,7 +11,7 @@ typedef struct {
     double probability;
     bool is_right;
     size_t item;
-} Verdict;
+} Prediction;
 
 typedef struct {
     size_t count, right;
@@ -25,7 +25,7 @@ typedef struct {
     double latency_median_ms, latency_mean_ms, latency_p95_ms;
     double threshold, coverage, covered_accuracy;
     Bin bins[BINS];
-    Verdict *verdicts; /* [answered], the surest first */
+    Prediction *predictions; /* [answered], the surest first */
 } Metrics;
 
 typedef struct {
@@ -36,25 +36,25 @@ typedef struct {
 
 /* `group` is a question type, or ALL_TYPES. */
 const char *group_name(size_t group);
-bool metrics_compute(Metrics *metrics, const Labelled *labelled, const Run *run, size_t group, double wanted_accuracy,
-                     Arena *arena, Error *error);
-Comparison runs_compare(const Labelled *labelled, const Run *left, const Run *right, size_t group);
+bool metrics_compute(Metrics *metrics, const LabelledSet *labelled, const EvalRun *run, size_t group,
+                     double wanted_accuracy, Arena *arena, Error *error);
+Comparison runs_compare(const LabelledSet *labelled, const EvalRun *left, const EvalRun *right, size_t group);
 
-/* The figures that every form of output lists. */
+/* The metrics that every form of output lists. */
 typedef struct {
     const char *key, *title;
     size_t offset; /* of a double in Metrics */
     enum { AS_PERCENT, AS_FRACTION, AS_MILLISECONDS } form;
-} Figure;
+} Metric;
 
-extern const Figure figures[];
-extern const size_t figure_count;
-double figure_value(const Figure *figure, const Metrics *metrics);
+extern const Metric metric_table[];
+extern const size_t metric_count;
+double metric_value(const Metric *metric, const Metrics *metrics);
 
 typedef struct {
     char text[32];
-} FigureText;
+} MetricText;
 
-FigureText figure_text(const Figure *figure, const Metrics *metrics);
+MetricText metric_text(const Metric *metric, const Metrics *metrics);
 
 #endif

@@ -1,7 +1,6 @@
-/* The report's plots, as SVG. Both axes run from 0 to 1. */
-#include <math.h>
+#include "commands/eval/plots.h"
 
-#include "commands/eval/evaluation.h"
+#include <math.h>
 
 enum { SIDE = 240, LEFT = 48, TOP = 10, CURVE_POINTS = 200 };
 
@@ -61,7 +60,7 @@ void coverage_draw(const Metrics *metrics, double wanted_accuracy, Buffer *page)
     line_draw(page, "guide", 0, wanted_accuracy, 1, wanted_accuracy);
     buffer_append_string(page, "<polyline points=\"");
     for (size_t count = 1, right = 0; count <= metrics->answered; count++) {
-        right += metrics->verdicts[count - 1].is_right;
+        right += metrics->predictions[count - 1].is_right;
         if (count % divide_up(metrics->answered, CURVE_POINTS) == 0 || count == metrics->answered)
             buffer_printf(page, "%.1f,%.1f ", x_of((double)count / (double)metrics->questions),
                           y_of((double)right / (double)count));

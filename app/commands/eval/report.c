@@ -1,6 +1,9 @@
-/* One HTML page that needs nothing else: no script, no font, no network. */
+#include "commands/eval/report.h"
+
 #include "base/decimal.h"
-#include "commands/eval/evaluation.h"
+#include "commands/eval/confusion.h"
+#include "commands/eval/plots.h"
+#include "commands/eval/summary.h"
 #include "embedded.h"
 #include "protocol/answer.h"
 
@@ -16,7 +19,7 @@ void html_write(Buffer *page, Text text)
     }
 }
 
-static void row_write(void *context, const char *title, const FigureText *cells, size_t count)
+static void row_write(void *context, const char *title, const MetricText *cells, size_t count)
 {
     Buffer *page = context;
     buffer_printf(page, "<tr><th colspan=\"%zu\" class=\"%s\">", cells ? 1 : count + 1,
@@ -30,7 +33,7 @@ static void row_write(void *context, const char *title, const FigureText *cells,
     buffer_append_string(page, "</tr>\n");
 }
 
-static void figures_write(const Evaluation *evaluation, const size_t *groups, size_t count, Buffer *page)
+static void table_write(const Evaluation *evaluation, const size_t *groups, size_t count, Buffer *page)
 {
     buffer_append_string(page, "<h2>Figures</h2><table class=\"figures\"><tr><td></td>");
     for (size_t i = 0; i < count; i++)
@@ -69,21 +72,21 @@ static void mistakes_write(const Evaluation *evaluation, Buffer *page)
         "<h2>The most confident mistakes</h2><p>Check these labels first: some may be the ones that are wrong.</p>"
         "<div class=\"wide\"><table class=\"mistakes\"><tr><th>Row</th><th>Question</th><th>Label</th><th>Answer</th>"
         "<th>State</th><th>Probability</th></tr>\n");
-    for (const Verdict *verdict = metrics->verdicts;
-         verdict < metrics->verdicts + metrics->answered && shown < MISTAKES_SHOWN; verdict++) {
-        if (verdict->is_right)
+    for (const Prediction *prediction = metrics->predictions;
+         prediction < metrics->predictions + metrics->answered && shown < MISTAKES_SHOWN; prediction++) {
+        if (prediction->is_right)
             continue;
-        const Item *item = &evaluation->labelled.items[verdict->item];
+        const EvalItem *item = &evaluation->labelled.items[prediction->item];
         const Example *example = &evaluation->labelled.examples[item->example];
         const Question *question = item->question;
-        size_t best = answer_best(evaluation->run.probabilities[verdict->item], question->option_count);
+        size_t best = answer_best(evaluation->run.probabilities[prediction->item], question->option_count);
         Text cells[] = {example->id, question->id, question->options[item->label].key, question->options[best].key,
                         example->state};
         for (size_t i = 0; i < COUNT_OF(cells); i++) {
             buffer_append_string(page, i ? "</td><td>" : "<tr><td>");
             html_write(page, cells[i]);
         }
-        buffer_printf(page, "</td><td>%.3f</td></tr>\n", verdict->probability);
+        buffer_printf(page, "</td><td>%.3f</td></tr>\n", prediction->probability);
         shown++;
     }
     buffer_printf(page, "</table></div>%s\n", shown ? "" : "<p>There are none.</p>");
@@ -104,7 +107,7 @@ void report_write(const Evaluation *evaluation, Buffer *page)
     const char *slash = strrchr(evaluation->labelled.name, '/');
     html_write(page, text_of(slash ? slash + 1 : evaluation->labelled.name));
     buffer_append_string(page, ". An unanswered question counts as wrong.</p>\n");
-    figures_write(evaluation, groups, count, page);
+    table_write(evaluation, groups, count, page);
     if (evaluation->labelled.label_count > 0) {
         plots_write(evaluation, groups, count, false, page);
         plots_write(evaluation, groups, count, true, page);

@@ -2,16 +2,17 @@
 
 #include <stdlib.h>
 
-#include "base/system.h"
+#include "cli/open_model.h"
 #include "cli/row_progress.h"
 #include "cli/terminal.h"
+#include "input/rows/data_set.h"
 #include "input/rows/json_lines.h"
 #include "input/rows/names.h"
 #include "protocol/answer.h"
 
 enum { FAULTS_SHOWN = 3 };
 
-static bool run_start(Run *run, const Labelled *labelled, Error *error)
+static bool run_start(EvalRun *run, const LabelledSet *labelled, Error *error)
 {
     run->probabilities = arena_array(&run->arena, double *, labelled->item_count);
     run->seconds = arena_array(&run->arena, double, labelled->example_count);
@@ -19,7 +20,8 @@ static bool run_start(Run *run, const Labelled *labelled, Error *error)
     return !run->arena.failed || fail_memory(error);
 }
 
-static bool answers_take(Run *run, const Labelled *labelled, const Example *example, const Json *answers, Error *error)
+static bool answers_take(EvalRun *run, const LabelledSet *labelled, const Example *example, const Json *answers,
+                         Error *error)
 {
     for (size_t i = example->first_item; i < example->first_item + example->item_count; i++) {
         const Question *question = labelled->items[i].question;
@@ -35,28 +37,23 @@ static bool answers_take(Run *run, const Labelled *labelled, const Example *exam
     return true;
 }
 
-static bool example_ask(Run *run, const Labelled *labelled, size_t index, decisor_model *model, Buffer *body,
+static bool example_ask(EvalRun *run, const LabelledSet *labelled, size_t index, decisor_model *model, Buffer *body,
                         Error *error)
 {
     const Example *example = &labelled->examples[index];
     buffer_truncate(body, 0);
     if (!spool_read(&labelled->bodies, example->body, body, error))
         return false;
-    decisor_request request = request_of(buffer_text(body));
-    char *text = NULL;
-    double start = system_seconds();
-    if (decisor_ask(model, &request, &text, error) != DECISOR_OK)
-        return fail_within(error, "%s, line %llu", labelled->name, (unsigned long long)example->line);
-    run->seconds[index] = system_seconds() - start;
     Arena arena = {0};
-    const Json *response = json_parse(&arena, text_of(text), DECISOR_ERROR_SYSTEM, error);
-    bool ok = response && answers_take(run, labelled, example, json_get(response, "answers"), error);
+    const Json *response = response_get(model, buffer_text(body), &arena, &run->seconds[index], error);
+    bool ok = response ? answers_take(run, labelled, example, json_get(response, "answers"), error)
+                       : fail_within(error, "%s, line %llu", labelled->name, (unsigned long long)example->line);
     arena_free(&arena);
-    decisor_free(text);
     return ok;
 }
 
-bool run_model(Run *run, const Labelled *labelled, const char *name, const decisor_options *options, Error *error)
+bool run_model(EvalRun *run, const LabelledSet *labelled, const char *name, const decisor_options *options,
+               Error *error)
 {
     OpenModel opened = {0};
     Buffer body = {0};
@@ -65,16 +62,16 @@ bool run_model(Run *run, const Labelled *labelled, const char *name, const decis
     run->precision = arena_copy(&run->arena, text_of(open_model_fact(&opened, "precision")));
     run->weights_sha256 = arena_copy(&run->arena, text_of(open_model_fact(&opened, "weights_sha256")));
     ok = ok && (!run->arena.failed || fail_memory(error));
-    Meter meter = meter_start(0, 0);
+    RowProgress progress = row_progress_start(0, 0);
     for (size_t i = 0, failed = 0; ok && i < labelled->example_count; i++) {
         if (!example_ask(run, labelled, i, opened.model, &body, error) && (ok = status_spares_others(error->status)) &&
             failed++ < FAULTS_SHOWN) {
-            meter_end(&meter);
+            row_progress_end(&progress);
             terminal_note("%s", error->message);
         }
-        meter_show(&meter, i + 1, failed, (double)(i + 1) / (double)labelled->example_count);
+        row_progress_show(&progress, i + 1, failed, (double)(i + 1) / (double)labelled->example_count);
     }
-    meter_end(&meter);
+    row_progress_end(&progress);
     buffer_free(&body);
     open_model_close(&opened);
     return ok;
@@ -85,7 +82,7 @@ static int id_order(const void *left, const void *right)
     return text_compare((*(const Example *const *)left)->id, (*(const Example *const *)right)->id);
 }
 
-static const Example **examples_sort(Run *run, const Labelled *labelled, Error *error)
+static const Example **examples_sort(EvalRun *run, const LabelledSet *labelled, Error *error)
 {
     const Example **sorted = arena_array(&run->arena, const Example *, labelled->example_count);
     if (!sorted) {
@@ -106,8 +103,8 @@ static const Example **examples_sort(Run *run, const Labelled *labelled, Error *
     return sorted;
 }
 
-static bool saved_line_take(Run *run, const Labelled *labelled, const Example **sorted, Text line, size_t *paired,
-                            Error *error)
+static bool saved_line_take(EvalRun *run, const LabelledSet *labelled, const Example **sorted, Text line,
+                            size_t *paired, Error *error)
 {
     Arena arena = {0};
     Buffer id = {0};
@@ -129,7 +126,7 @@ static bool saved_line_take(Run *run, const Labelled *labelled, const Example **
     return ok;
 }
 
-bool run_load(Run *run, const Labelled *labelled, const char *path, Error *error)
+bool run_load(EvalRun *run, const LabelledSet *labelled, const char *path, Error *error)
 {
     Lines lines = {0};
     const Line *line = NULL;

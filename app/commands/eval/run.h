@@ -10,12 +10,13 @@ typedef struct {
     double **probabilities;                        /* by item; NULL where it was not answered */
     double *seconds;                               /* by example; 0 where it was not timed */
     Arena arena;
-} Run;
+} EvalRun;
 
 /* One request at a time, so that each one's time is its own. A row that the model refuses stays unanswered. */
-bool run_model(Run *run, const Labelled *labelled, const char *name, const decisor_options *options, Error *error);
+bool run_model(EvalRun *run, const LabelledSet *labelled, const char *name, const decisor_options *options,
+               Error *error);
 
 /* From batch's JSON Lines, by id. */
-bool run_load(Run *run, const Labelled *labelled, const char *path, Error *error);
+bool run_load(EvalRun *run, const LabelledSet *labelled, const char *path, Error *error);
 
 #endif

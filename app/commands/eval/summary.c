@@ -1,8 +1,9 @@
+#include "commands/eval/summary.h"
+
 #include <math.h>
 
 #include "base/decimal.h"
 #include "cli/terminal.h"
-#include "commands/eval/evaluation.h"
 
 size_t groups_shown(const Evaluation *evaluation, size_t groups[GROUP_COUNT])
 {
@@ -15,9 +16,9 @@ size_t groups_shown(const Evaluation *evaluation, size_t groups[GROUP_COUNT])
     return count;
 }
 
-static FigureText cell_of(const char *format, double value)
+static MetricText cell_of(const char *format, double value)
 {
-    FigureText cell = {"-"};
+    MetricText cell = {"-"};
     if (!isnan(value))
         (void)snprintf(cell.text, sizeof cell.text, format, value);
     return cell;
@@ -25,14 +26,14 @@ static FigureText cell_of(const char *format, double value)
 
 enum { COUNT_ROWS = 2, COMPARISON_ROWS = 6 };
 
-static FigureText metrics_cell(const Metrics *metrics, size_t row)
+static MetricText metrics_cell(const Metrics *metrics, size_t row)
 {
     if (row >= COUNT_ROWS)
-        return figure_text(&figures[row - COUNT_ROWS], metrics);
+        return metric_text(&metric_table[row - COUNT_ROWS], metrics);
     return cell_of("%.0f", (double)(row == 0 ? metrics->questions : metrics->questions - metrics->answered));
 }
 
-static FigureText comparison_cell(const Evaluation *evaluation, size_t group, size_t row)
+static MetricText comparison_cell(const Evaluation *evaluation, size_t group, size_t row)
 {
     static const char *const formats[COMPARISON_ROWS] = {"%.0f", "%.0f", "%.1f%%", "%.4f", "%.4f", "%.1f%%"};
     const Comparison *found = &evaluation->comparisons[group];
@@ -49,16 +50,16 @@ void summary_list(const Evaluation *evaluation, RowSink *sink, void *context)
         "Answered by both", "Answered by one only", "Same top answer", "Difference, mean", "  largest", "Its accuracy"};
     size_t groups[GROUP_COUNT];
     size_t count = groups_shown(evaluation, groups);
-    FigureText cells[GROUP_COUNT];
+    MetricText cells[GROUP_COUNT];
     char title[256];
-    for (size_t row = 0; evaluation->labelled.label_count > 0 && row < COUNT_ROWS + figure_count; row++) {
-        const char *name = row < COUNT_ROWS ? counts[row] : figures[row - COUNT_ROWS].title;
+    for (size_t row = 0; evaluation->labelled.label_count > 0 && row < COUNT_ROWS + metric_count; row++) {
+        const char *name = row < COUNT_ROWS ? counts[row] : metric_table[row - COUNT_ROWS].title;
         for (size_t i = 0; i < count; i++)
             cells[i] = metrics_cell(&evaluation->metrics[groups[i]], row);
         (void)snprintf(title, sizeof title, "Threshold for %g%%", evaluation->wanted_accuracy * 100);
         sink(context, strcmp(name, "Threshold") == 0 ? title : name, cells, count);
     }
-    const Run *other = &evaluation->other;
+    const EvalRun *other = &evaluation->other;
     if (!other->name)
         return;
     (void)snprintf(title, sizeof title, "Against %s%s%s", other->name, *other->precision ? " at " : "",
@@ -71,7 +72,7 @@ void summary_list(const Evaluation *evaluation, RowSink *sink, void *context)
     }
 }
 
-static void row_print(void *context, const char *title, const FigureText *cells, size_t count)
+static void row_print(void *context, const char *title, const MetricText *cells, size_t count)
 {
     (void)context;
     if (!cells) {
@@ -105,14 +106,14 @@ static void number_add(Buffer *output, const char *key, double value)
         json_add_double(output, key, value);
 }
 
-void figures_add_json(Buffer *output, const char *key, const Metrics *metrics)
+void metrics_add_json(Buffer *output, const char *key, const Metrics *metrics)
 {
     json_add_key(output, key);
     buffer_append_string(output, "{");
     json_add_count(output, "questions", metrics->questions);
     json_add_count(output, "unanswered", metrics->questions - metrics->answered);
-    for (const Figure *figure = figures; figure < figures + figure_count; figure++)
-        number_add(output, figure->key, figure_value(figure, metrics));
+    for (const Metric *metric = metric_table; metric < metric_table + metric_count; metric++)
+        number_add(output, metric->key, metric_value(metric, metrics));
     buffer_append_string(output, "}");
 }
 
@@ -149,7 +150,7 @@ void summary_write_json(const Evaluation *evaluation, Buffer *output)
     json_add_double(output, "wanted_accuracy", evaluation->wanted_accuracy);
     for (size_t group = 0; group < GROUP_COUNT; group++)
         if (evaluation->metrics[group].questions > 0)
-            figures_add_json(output, group_name(group), &evaluation->metrics[group]);
+            metrics_add_json(output, group_name(group), &evaluation->metrics[group]);
     if (evaluation->other.name)
         comparisons_add(evaluation, output);
     buffer_append_string(output, "}");

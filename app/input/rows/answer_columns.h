@@ -4,7 +4,7 @@
 #define DECISOR_INPUT_ROWS_ANSWER_COLUMNS_H
 
 #include "input/rows/record.h"
-#include "protocol/request.h"
+#include "protocol/question.h"
 
 bool header_has_answers(const Record *header);
 

@@ -1,9 +1,9 @@
-/* Checks, on the header and the first rows, that the columns or members are the ones that the user means. */
-#include "input/rows/data_set.h"
+#include "input/rows/columns.h"
+
 #include "input/rows/json_lines.h"
 #include "input/rows/names.h"
 
-enum { SHORT_BYTES = 32, SHORT_WORDS = 4, RIVALS_SHOWN = 8, BYTES_IN_UNSPACED_WORD = 9 };
+enum { SHORT_BYTES = 32, SHORT_WORDS = 4, CANDIDATES_SHOWN = 8, BYTES_IN_UNSPACED_WORD = 9 };
 
 /* Rows that are read without being taken. */
 typedef struct {
@@ -11,9 +11,9 @@ typedef struct {
     size_t ahead;
     const Json *fields; /* NULL at the end */
     Arena arena;
-} Sample;
+} RowSample;
 
-static bool sample_next(Sample *sample, Error *error)
+static bool sample_next(RowSample *sample, Error *error)
 {
     DataSet *set = sample->set;
     sample->fields = NULL;
@@ -37,7 +37,7 @@ static bool sample_next(Sample *sample, Error *error)
     return !sample->arena.failed || fail_memory(error);
 }
 
-static const Json *sample_member(const Sample *sample, Text name)
+static const Json *sample_member(const RowSample *sample, Text name)
 {
     const Json *value = NULL;
     Error ignored; /* the row will report it */
@@ -74,35 +74,35 @@ static bool has_other_job(const DataSet *set, Text name)
 }
 
 typedef struct {
-    Text names[RIVALS_SHOWN];
+    Text names[CANDIDATES_SHOWN];
     size_t count;
-} Rivals;
+} StateCandidates;
 
 /* Whether the row has a member that looks more like its text than `state` does. */
-static bool rivals_add(Rivals *rivals, const Sample *sample, Text state)
+static bool candidates_add(StateCandidates *candidates, const RowSample *sample, Text state)
 {
-    bool has_rival = false;
+    bool has_candidate = false;
     const Json *fields = sample->fields;
     for (const JsonMember *member = fields->members; member < fields->members + fields->count; member++) {
         Text text = json_text(&member->value);
         if (text.length <= state.length || words_count(text) <= size_max(words_count(state), 1) ||
             has_other_job(sample->set, member->key))
             continue;
-        has_rival = true;
+        has_candidate = true;
         size_t index = 0;
-        while (index < rivals->count && text_compare(rivals->names[index], member->key) != 0)
+        while (index < candidates->count && text_compare(candidates->names[index], member->key) != 0)
             index++;
-        if (index == rivals->count && index < RIVALS_SHOWN)
-            rivals->names[rivals->count++] = member->key;
+        if (index == candidates->count && index < CANDIDATES_SHOWN)
+            candidates->names[candidates->count++] = member->key;
     }
-    return has_rival;
+    return has_candidate;
 }
 
-static bool fail_with_rivals(const DataSet *set, const Rivals *rivals, Text example, Error *error)
+static bool fail_with_candidates(const DataSet *set, const StateCandidates *candidates, Text example, Error *error)
 {
     Buffer names = {0};
-    for (size_t i = 0; i < rivals->count; i++)
-        buffer_printf(&names, "%s\"%.*s\"", i ? ", " : "", QUOTED(rivals->names[i]));
+    for (size_t i = 0; i < candidates->count; i++)
+        buffer_printf(&names, "%s\"%.*s\"", i ? ", " : "", QUOTED(candidates->names[i]));
     const Record *header = &set->table.header;
     Text state = set->is_table ? header->cells[record_find(header, set->state_names[0])] : set->state_names[0];
     error_set(error, DECISOR_ERROR_ARGUMENT,
@@ -114,10 +114,10 @@ static bool fail_with_rivals(const DataSet *set, const Rivals *rivals, Text exam
 }
 
 /* To most people a state is California, or "open". This reads no further than it must, since a pipe may be slow. */
-static bool default_state_check(Sample *sample, Error *error)
+static bool default_state_check(RowSample *sample, Error *error)
 {
     const DataSet *set = sample->set;
-    Rivals rivals = {0};
+    StateCandidates candidates = {0};
     Text example = text_of("");
     size_t rows = 0, contested = 0;
     for (;; rows++) {
@@ -131,14 +131,14 @@ static bool default_state_check(Sample *sample, Error *error)
             sample_member(sample, text_of("questions")))
             return true;
         example = example.length > 0 ? example : text;
-        contested += rivals_add(&rivals, sample, text);
+        contested += candidates_add(&candidates, sample, text);
         if (contested == 0 && !set->is_table)
             return true;
     }
-    return 4 * contested <= rows || fail_with_rivals(set, &rivals, example, error);
+    return 4 * contested <= rows || fail_with_candidates(set, &candidates, example, error);
 }
 
-static bool id_member_check(Sample *sample, Error *error)
+static bool id_member_check(RowSample *sample, Error *error)
 {
     size_t rows = 0;
     do {
@@ -175,7 +175,7 @@ static bool header_check(DataSet *set, bool needs_id, Error *error)
 bool columns_check(DataSet *set, const Arguments *arguments, Error *error)
 {
     bool needs_id = argument_last(arguments, OPTION_ID_COLUMN) != NULL;
-    Sample ids = {.set = set}, states = {.set = set};
+    RowSample ids = {.set = set}, states = {.set = set};
     bool ok = (set->is_table ? header_check(set, needs_id, error) : !needs_id || id_member_check(&ids, error)) &&
               (set->has_state_column || default_state_check(&states, error));
     arena_free(&ids.arena);

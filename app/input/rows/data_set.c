@@ -1,19 +1,18 @@
 #include "input/rows/data_set.h"
 
 #include <inttypes.h>
-#include <strings.h>
+#include <stdio.h>
 
 #include "base/utf8.h"
 #include "input/question_file.h"
 #include "input/rows/answer_columns.h"
+#include "input/rows/columns.h"
 #include "input/rows/formula.h"
 #include "input/rows/json_lines.h"
 #include "input/rows/names.h"
-
-bool path_ends_with(const char *path, const char *ending)
-{
-    return strlen(path) >= strlen(ending) && strcasecmp(path + strlen(path) - strlen(ending), ending) == 0;
-}
+#include "input/rows/row_request.h"
+#include "input/user_file.h"
+#include "protocol/request.h"
 
 static bool blank_lines_skip(Lines *lines, const Line **line, Error *error)
 {
@@ -140,7 +139,7 @@ bool data_set_open(DataSet *set, const Arguments *arguments, Error *error)
     return kind_choose(set, error) && columns_check(set, arguments, error);
 }
 
-bool data_set_rehearse(const DataSet *set, Error *error)
+bool data_set_validate(const DataSet *set, Error *error)
 {
     if (!stream_is_file(&set->lines.stream))
         return true;
@@ -221,7 +220,7 @@ bool data_set_read(DataSet *set, DataRow *row, Error *error)
     row->progress = lines_progress(&set->lines);
     if (row->line > 0) {
         row->number = ++set->count;
-        ok = id_find(set, row, &fault) && ok && body_write(set, row, &fault);
+        ok = id_find(set, row, &fault) && ok && row_request_write(set, row, &fault);
     }
     if (ok)
         return true;

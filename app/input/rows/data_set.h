@@ -2,7 +2,8 @@
 #ifndef DECISOR_INPUT_ROWS_DATA_SET_H
 #define DECISOR_INPUT_ROWS_DATA_SET_H
 
-#include "cli/command.h"
+#include "base/json.h"
+#include "cli/arguments.h"
 #include "input/rows/table.h"
 
 /* Starts zeroed. */
@@ -39,7 +40,7 @@ typedef struct {
 bool data_set_open(DataSet *set, const Arguments *arguments, Error *error);
 
 /* Reads a file through, so that what would stop a run shows before it starts. A pipe passes. */
-bool data_set_rehearse(const DataSet *set, Error *error);
+bool data_set_validate(const DataSet *set, Error *error);
 
 /* Fails only when the input cannot be read on; a bad row has a `fault`. */
 bool data_set_read(DataSet *set, DataRow *row, Error *error);
@@ -50,12 +51,6 @@ bool data_set_names_state(const DataSet *set, Text name);
 /* The header's names with a record's cells. NULL when memory runs out. */
 const Json *record_fields(const DataSet *set, const Record *record, Arena *arena);
 
-/* columns.c: fails where a column is missing, or where the state's is in doubt. */
-bool columns_check(DataSet *set, const Arguments *arguments, Error *error);
-
-/* body.c: sets the state, the questions and the body. Fails with DECISOR_ERROR_REQUEST where the row is at fault. */
-bool body_write(const DataSet *set, DataRow *row, Error *error);
-
 /* Gives the row a fault. False when memory ran out. */
 bool data_row_refuse(DataRow *row, const char *message, Error *error);
 void data_row_free(DataRow *row);
@@ -65,7 +60,5 @@ static inline bool status_spares_others(decisor_status status)
 {
     return status == DECISOR_ERROR_REQUEST || status == DECISOR_ERROR_DEADLINE || status == DECISOR_ERROR_MODEL;
 }
-
-bool path_ends_with(const char *path, const char *ending);
 
 #endif

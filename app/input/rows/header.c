@@ -10,25 +10,25 @@ enum { HEADER_WITHIN_LINES = 100, TITLE_RECORDS = 10, CELLS_SHOWN = 12 };
 
 typedef struct {
     size_t ahead;
-    Dialect dialect;
+    CsvDialect dialect;
     Record record;
-} Candidate;
+} HeaderCandidate;
 
 typedef struct {
     Lines *lines;
     Text column;
     Quoting quoting;
     Arena arena;
-} Search;
+} HeaderSearch;
 
 /* What the sample's other records say about a candidate. */
 typedef struct {
     size_t below, fitting; /* the records below it, and those with as many cells */
     bool next_fits;
     bool recurs; /* another has the column's name in the same place, so that may be a value */
-} Support;
+} HeaderEvidence;
 
-static bool names_column(const Search *search, const Record *record)
+static bool names_column(const HeaderSearch *search, const Record *record)
 {
     return !record->fault && record_find(record, search->column) < record->count;
 }
@@ -42,11 +42,11 @@ static bool has_number(const Record *record)
 }
 
 /* With whichever delimiter gives the most cells, preferring those that show the column. */
-static bool candidate_read(Search *search, size_t ahead, Candidate *best, Error *error)
+static bool candidate_read(HeaderSearch *search, size_t ahead, HeaderCandidate *best, Error *error)
 {
     static const char delimiters[] = {NO_DELIMITER, ',', ';', '\t', '|'};
     for (size_t i = 0, most = 0; i < sizeof delimiters; i++) {
-        Candidate next = {.ahead = ahead, .dialect = {delimiters[i], search->quoting}};
+        HeaderCandidate next = {.ahead = ahead, .dialect = {delimiters[i], search->quoting}};
         if (!record_parse(search->lines, ahead, next.dialect, &search->arena, &next.record, error))
             return false;
         size_t worth = 1 + next.record.count + (names_column(search, &next.record) ? SIZE_MAX / 2 : 0);
@@ -65,7 +65,7 @@ static void cells_list(Buffer *text, const Record *record)
         buffer_printf(text, "%s\"%.*s\"", i ? ", " : "", QUOTED(record->cells[i]));
 }
 
-static bool fail_without_header(const Search *search, const Record *shown, Error *error)
+static bool fail_without_header(const HeaderSearch *search, const Record *shown, Error *error)
 {
     const Lines *lines = search->lines;
     Buffer names = {0};
@@ -82,11 +82,12 @@ static bool fail_without_header(const Search *search, const Record *shown, Error
     return false;
 }
 
-static bool fail_between(const Search *search, const Candidate *upper, const Candidate *lower, Error *error)
+static bool fail_between(const HeaderSearch *search, const HeaderCandidate *upper, const HeaderCandidate *lower,
+                         Error *error)
 {
     Buffer text = {0};
     for (size_t i = 0; i < 2; i++) {
-        const Candidate *candidate = i ? lower : upper;
+        const HeaderCandidate *candidate = i ? lower : upper;
         buffer_printf(&text, "%sline %" PRIu64 " (", i ? " or " : "", search->lines->count + candidate->ahead + 1);
         cells_list(&text, &candidate->record);
         buffer_append_string(&text, ")");
@@ -98,25 +99,26 @@ static bool fail_between(const Search *search, const Candidate *upper, const Can
     return false;
 }
 
-static bool support_find(const Search *search, size_t ahead, const Candidate *candidate, Support *support, Error *error)
+static bool evidence_find(const HeaderSearch *search, size_t ahead, const HeaderCandidate *candidate,
+                          HeaderEvidence *evidence, Error *error)
 {
     size_t column = record_find(&candidate->record, search->column);
     Arena arena = {0};
     Record record = {.lines = 1};
     bool ok = true;
-    *support = (Support){0};
+    *evidence = (HeaderEvidence){0};
     for (; ok && record.lines > 0 && lines_are_in_sample(search->lines, ahead); ahead += record.lines) {
         arena_free(&arena);
         ok = record_parse(search->lines, ahead, candidate->dialect, &arena, &record, error);
         if (!ok || record_width(&record) == 0 || records_match(&record, &candidate->record))
             continue;
-        support->recurs |= column < record.count && names_match(record.cells[column], search->column);
+        evidence->recurs |= column < record.count && names_match(record.cells[column], search->column);
         if (ahead < candidate->ahead)
             continue;
         bool fits = record.count == candidate->record.count;
-        support->next_fits |= fits && support->below == 0;
-        support->below++;
-        support->fitting += fits;
+        evidence->next_fits |= fits && evidence->below == 0;
+        evidence->below++;
+        evidence->fitting += fits;
     }
     arena_free(&arena);
     return ok;
@@ -124,23 +126,24 @@ static bool support_find(const Search *search, size_t ahead, const Candidate *ca
 
 /* Lines right above it with as many cells may be the table's start. Titles too can be "Key,Value", so it takes more of
  * them where the candidate looks like a header and is narrow. */
-static bool lines_above_check(Search *search, const Candidate *above, const Candidate *header, Error *error)
+static bool lines_above_check(HeaderSearch *search, const HeaderCandidate *above, const HeaderCandidate *header,
+                              Error *error)
 {
     size_t width = record_width(&header->record);
     size_t top = header->ahead;
     while (top > 0 && above[top - 1].dialect.delimiter == header->dialect.delimiter &&
            record_width(&above[top - 1].record) >= width)
         top--;
-    Support support = {0};
-    if (top < header->ahead && !support_find(search, header->ahead, header, &support, error))
+    HeaderEvidence evidence = {0};
+    if (top < header->ahead && !evidence_find(search, header->ahead, header, &evidence, error))
         return false;
-    size_t too_many = has_number(&header->record) || support.recurs ? 1 : width > 2 ? 2 : 5;
+    size_t too_many = has_number(&header->record) || evidence.recurs ? 1 : width > 2 ? 2 : 5;
     return header->ahead - top < too_many || fail_between(search, &above[top], header, error);
 }
 
-static bool first_candidate_find(Search *search, Candidate *header, Error *error)
+static bool first_candidate_find(HeaderSearch *search, HeaderCandidate *header, Error *error)
 {
-    Candidate above[HEADER_WITHIN_LINES];
+    HeaderCandidate above[HEADER_WITHIN_LINES];
     Record shown = {0};
     for (size_t ahead = 0; ahead < HEADER_WITHIN_LINES && lines_are_in_sample(search->lines, ahead); ahead++) {
         if (!candidate_read(search, ahead, header, error))
@@ -157,33 +160,35 @@ static bool first_candidate_find(Search *search, Candidate *header, Error *error
 }
 
 /* A later line that names the column takes over if it is wider than all above it and all below it agree. */
-static bool rival_weigh(Search *search, Candidate *header, const Candidate *rival, size_t widest, bool is_near,
-                        Error *error)
+static bool alternative_compare(HeaderSearch *search, HeaderCandidate *header, const HeaderCandidate *alternative,
+                                size_t widest, bool is_near, Error *error)
 {
-    size_t width = record_width(&rival->record);
+    size_t width = record_width(&alternative->record);
     bool is_wider = width > record_width(&header->record);
-    if (!is_wider && (!is_near || has_number(&rival->record)))
+    if (!is_wider && (!is_near || has_number(&alternative->record)))
         return true;
-    Support support;
-    if (!support_find(search, header->ahead + header->record.lines, rival, &support, error))
+    HeaderEvidence evidence;
+    if (!evidence_find(search, header->ahead + header->record.lines, alternative, &evidence, error))
         return false;
-    bool has_same_shape =
-        rival->dialect.delimiter == header->dialect.delimiter && rival->record.count == header->record.count;
-    bool has_same_place = record_find(&rival->record, search->column) == record_find(&header->record, search->column);
-    if ((!has_same_shape && !support.next_fits) || (!is_wider && support.recurs && !has_same_place))
+    bool has_same_shape = alternative->dialect.delimiter == header->dialect.delimiter &&
+                          alternative->record.count == header->record.count;
+    bool has_same_place =
+        record_find(&alternative->record, search->column) == record_find(&header->record, search->column);
+    if ((!has_same_shape && !evidence.next_fits) || (!is_wider && evidence.recurs && !has_same_place))
         return true;
-    if (width <= widest || has_number(&rival->record) || support.recurs || support.fitting < size_max(support.below, 2))
-        return fail_between(search, header, rival, error);
-    *header = *rival;
+    if (width <= widest || has_number(&alternative->record) || evidence.recurs ||
+        evidence.fitting < size_max(evidence.below, 2))
+        return fail_between(search, header, alternative, error);
+    *header = *alternative;
     return true;
 }
 
-static bool rivals_weigh(Search *search, Candidate *header, Error *error)
+static bool alternatives_compare(HeaderSearch *search, HeaderCandidate *header, Error *error)
 {
     size_t widest = record_width(&header->record);
     size_t records = 0;
     for (size_t ahead = header->ahead + header->record.lines; lines_are_in_sample(search->lines, ahead);) {
-        Candidate next = {.ahead = ahead, .dialect = header->dialect};
+        HeaderCandidate next = {.ahead = ahead, .dialect = header->dialect};
         if (!record_parse(search->lines, ahead, next.dialect, &search->arena, &next.record, error))
             return false;
         if (next.record.lines == 0)
@@ -194,7 +199,7 @@ static bool rivals_weigh(Search *search, Candidate *header, Error *error)
         if (may_differ && !candidate_read(search, next.ahead, &next, error))
             return false;
         if (names_column(search, &next.record) && !records_match(&next.record, &header->record) &&
-            !rival_weigh(search, header, &next, widest, records < TITLE_RECORDS, error))
+            !alternative_compare(search, header, &next, widest, records < TITLE_RECORDS, error))
             return false;
         if (header->ahead == next.ahead) {
             ahead = next.ahead + next.record.lines;
@@ -206,7 +211,7 @@ static bool rivals_weigh(Search *search, Candidate *header, Error *error)
     return true;
 }
 
-static bool chosen_line_read(Search *search, uint64_t number, Candidate *header, Error *error)
+static bool chosen_line_read(HeaderSearch *search, uint64_t number, HeaderCandidate *header, Error *error)
 {
     Lines *lines = search->lines;
     if (!lines_skip(lines, number - 1, error) || (lines->count < number && !candidate_read(search, 0, header, error)))
@@ -219,11 +224,11 @@ static bool chosen_line_read(Search *search, uint64_t number, Candidate *header,
 
 bool table_open(Table *table, Lines *lines, Text column, Error *error)
 {
-    Search search = {.lines = lines, .column = column, .quoting = table->dialect.quoting};
-    Candidate header = {0};
+    HeaderSearch search = {.lines = lines, .column = column, .quoting = table->dialect.quoting};
+    HeaderCandidate header = {0};
     bool ok = table->header_line
                   ? chosen_line_read(&search, table->header_line, &header, error)
-                  : first_candidate_find(&search, &header, error) && rivals_weigh(&search, &header, error);
+                  : first_candidate_find(&search, &header, error) && alternatives_compare(&search, &header, error);
     arena_free(&search.arena);
     if (!ok || !record_parse(lines, header.ahead, header.dialect, &table->arena, &table->header, error))
         return false;

@@ -62,7 +62,7 @@ static bool line_cut(Lines *lines, Line *line, Error *error)
 
 static bool line_decode(Lines *lines, Line *line, Error *error)
 {
-    Decoder *decoder = &lines->stream.decoder;
+    TextDecoder *decoder = &lines->stream.decoder;
     if (decoder->converts && !decoder->is_wide) {
         Buffer text = {0};
         decoder_convert(decoder, buffer_text(&line->text), true, &text);

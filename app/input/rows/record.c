@@ -12,11 +12,11 @@ typedef struct {
     Arena *arena;
     Buffer cells;
     bool has_ended, has_bare_quote;
-} Parse;
+} RecordParser;
 
 static void cell_add(void *bytes, size_t length, void *context)
 {
-    Parse *parse = context;
+    RecordParser *parse = context;
     const char *copy = arena_copy(parse->arena, (Text){bytes, length});
     if (copy && !parse->has_ended)
         buffer_append(&parse->cells, &(Text){copy, length}, sizeof(Text));
@@ -25,11 +25,11 @@ static void cell_add(void *bytes, size_t length, void *context)
 static void record_end(int terminator, void *context)
 {
     (void)terminator;
-    ((Parse *)context)->has_ended = true;
+    ((RecordParser *)context)->has_ended = true;
 }
 
 /* Strictly, but for a quote inside a cell that did not start with one, as in 5" disk. */
-static bool line_parse(struct csv_parser *parser, Text text, Parse *parse)
+static bool line_parse(struct csv_parser *parser, Text text, RecordParser *parse)
 {
     for (size_t done = 0;; done++) {
         csv_set_opts(parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
@@ -43,10 +43,10 @@ static bool line_parse(struct csv_parser *parser, Text text, Parse *parse)
     }
 }
 
-bool record_parse(Lines *lines, size_t ahead, Dialect dialect, Arena *arena, Record *record, Error *error)
+bool record_parse(Lines *lines, size_t ahead, CsvDialect dialect, Arena *arena, Record *record, Error *error)
 {
     struct csv_parser parser;
-    Parse parse = {.arena = arena};
+    RecordParser parse = {.arena = arena};
     const Line *line = NULL;
     bool ok = true;
     *record = (Record){0};

@@ -2,7 +2,7 @@
 #ifndef DECISOR_INPUT_ROWS_RECORD_H
 #define DECISOR_INPUT_ROWS_RECORD_H
 
-#include "base/json.h"
+#include "base/arena.h"
 #include "input/rows/lines.h"
 
 enum { NO_DELIMITER = 0x1F };
@@ -13,7 +13,7 @@ typedef enum { QUOTING_DEFAULT, QUOTING_CSV, QUOTING_NONE } Quoting;
 typedef struct {
     char delimiter;
     Quoting quoting;
-} Dialect;
+} CsvDialect;
 
 typedef struct {
     Text *cells; /* each followed by a NUL */
@@ -28,7 +28,7 @@ typedef struct {
 extern const char unclosed_quote[];
 
 /* The record that starts `ahead` lines on, in `arena`. Takes no lines. */
-bool record_parse(Lines *lines, size_t ahead, Dialect dialect, Arena *arena, Record *record, Error *error);
+bool record_parse(Lines *lines, size_t ahead, CsvDialect dialect, Arena *arena, Record *record, Error *error);
 
 /* Its cells up to the last that is not blank. */
 size_t record_width(const Record *record);

@@ -8,6 +8,7 @@
 
 #include "input/file_format.h"
 #include "input/text_file.h"
+#include "input/user_file.h"
 
 enum { READ_BYTES = 1 << 14, GZIP_WINDOW = 16 + MAX_WBITS };
 
@@ -89,10 +90,7 @@ bool stream_open(Stream *stream, const char *path, const char *encoding, Error *
     bool ok = (stream->is_open && fstat(stream->descriptor, &status) == 0) ||
               fail_system(error, "cannot open %s", stream->name);
     stream->size = ok && S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
-    ok = ok && start_read(stream, encoding, error);
-    if (!ok && error->status == DECISOR_ERROR_SYSTEM)
-        error->status = DECISOR_ERROR_ARGUMENT;
-    return ok;
+    return (ok && start_read(stream, encoding, error)) || user_file_fail(error);
 }
 
 bool stream_read(Stream *stream, Buffer *text, Error *error)

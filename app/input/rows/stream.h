@@ -18,7 +18,7 @@ typedef struct {
     uint64_t bytes_read; /* of that size */
     bool is_packed, is_inside_member;
     z_stream unpacker;
-    Decoder decoder;
+    TextDecoder decoder;
     Buffer raw, plain; /* before and after unpacking */
 } Stream;
 

@@ -16,11 +16,11 @@ typedef struct {
     size_t fitting; /* have the header's cells, and nothing speaks for or against them */
     size_t unlike;  /* have the header's cells, and a word where the first has a number */
     size_t counted; /* carry on the first's numbering */
-} Likeness;
+} RowEvidence;
 
 static bool line_split(const Table *table, Lines *lines, size_t ahead, Arena *arena, Record *record, Error *error)
 {
-    return record_parse(lines, ahead, (Dialect){table->dialect.delimiter, QUOTING_NONE}, arena, record, error);
+    return record_parse(lines, ahead, (CsvDialect){table->dialect.delimiter, QUOTING_NONE}, arena, record, error);
 }
 
 static size_t quote_column(const Record *line)
@@ -44,7 +44,7 @@ static bool numbering_continues(const Record *first, const Record *line, size_t 
            !*to_end;
 }
 
-static void likeness_add(Likeness *likeness, const Table *table, const Record *first, const Record *line)
+static void evidence_add(RowEvidence *evidence, const Table *table, const Record *first, const Record *line)
 {
     bool is_indented = line->cells[0].length == 0 && first->cells[0].length > 0;
     if (line->count != table->header.count || (is_indented && line->count == 2))
@@ -58,10 +58,10 @@ static void likeness_add(Likeness *likeness, const Table *table, const Record *f
         agrees |= text_is_number(line->cells[i]);
         differs |= line->cells[i].length > 0 && !text_is_number(line->cells[i]);
     }
-    likeness->alike += agrees;
-    likeness->unlike += !agrees && differs;
-    likeness->fitting += !agrees && !differs;
-    likeness->counted += numbering_continues(first, line, likeness->lines);
+    evidence->alike += agrees;
+    evidence->unlike += !agrees && differs;
+    evidence->fitting += !agrees && !differs;
+    evidence->counted += numbering_continues(first, line, evidence->lines);
 }
 
 /* Tabs are rare in text, and commas are not: "12, High Street" must stay a line of its cell. */
@@ -71,8 +71,8 @@ static bool is_prose(const Table *table, const Line *line)
     return delimiter && delimiter[0] != '\t' && delimiter[1] == ' ';
 }
 
-static bool likeness_find(const Table *table, Lines *lines, size_t ahead, size_t count, const Record *first,
-                          Likeness *likeness, Error *error)
+static bool evidence_find(const Table *table, Lines *lines, size_t ahead, size_t count, const Record *first,
+                          RowEvidence *evidence, Error *error)
 {
     Arena arena = {0};
     Record line = {0};
@@ -83,17 +83,17 @@ static bool likeness_find(const Table *table, Lines *lines, size_t ahead, size_t
         ok = line_split(table, lines, ahead + i, &arena, &line, error) && lines_peek(lines, ahead + i, &text, error);
         if (!ok || record_width(&line) == 0)
             continue;
-        likeness->lines++;
+        evidence->lines++;
         if (!is_prose(table, text))
-            likeness_add(likeness, table, first, &line);
+            evidence_add(evidence, table, first, &line);
     }
     /* A cell may hold a list or a table. It does if the next row has the number after the first's. */
-    if (ok && likeness->counted + likeness->unlike > 0 &&
+    if (ok && evidence->counted + evidence->unlike > 0 &&
         (ok = line_split(table, lines, ahead + count, &arena, &line, error)) && line.lines > 0) {
         if (numbering_continues(first, &line, 1))
-            likeness->counted = 0;
+            evidence->counted = 0;
         else
-            likeness->fitting += likeness->unlike;
+            evidence->fitting += evidence->unlike;
     }
     arena_free(&arena);
     return ok;
@@ -110,11 +110,11 @@ static bool fail_ambiguous(const Lines *lines, size_t ahead, const Record *recor
 }
 
 /* For a record of several lines, of which `first` is the first without quoting. */
-static bool quote_judge(const Table *table, Lines *lines, size_t ahead, Record *record, const Record *first,
-                        bool *is_stray, Error *error)
+static bool quote_classify(const Table *table, Lines *lines, size_t ahead, Record *record, const Record *first,
+                           bool *is_stray, Error *error)
 {
-    Likeness found = {0};
-    if (!likeness_find(table, lines, ahead, record->lines, first, &found, error))
+    RowEvidence found = {0};
+    if (!evidence_find(table, lines, ahead, record->lines, first, &found, error))
         return false;
     bool is_tsv = table->dialect.delimiter == '\t';
     bool is_whole = first->count == table->header.count;
@@ -128,7 +128,8 @@ static bool quote_judge(const Table *table, Lines *lines, size_t ahead, Record *
 }
 
 /* In TSV a stray quote is text. Elsewhere it is a fault, and the line's cells are only kept. */
-static bool stray_quote_mend(const Table *table, Lines *lines, size_t ahead, Arena *arena, Record *record, Error *error)
+static bool stray_quote_repair(const Table *table, Lines *lines, size_t ahead, Arena *arena, Record *record,
+                               Error *error)
 {
     size_t columns = table->header.count;
     bool is_tsv = table->dialect.delimiter == '\t';
@@ -142,7 +143,7 @@ static bool stray_quote_mend(const Table *table, Lines *lines, size_t ahead, Are
         return false;
     if (may_be_stray && record->lines == 1)
         is_stray = first.count == columns;
-    else if (may_be_stray && !quote_judge(table, lines, ahead, record, &first, &is_stray, error))
+    else if (may_be_stray && !quote_classify(table, lines, ahead, record, &first, &is_stray, error))
         return false;
     if (!is_stray)
         return true;
@@ -156,7 +157,7 @@ static bool stray_quote_mend(const Table *table, Lines *lines, size_t ahead, Are
 bool table_peek(const Table *table, Lines *lines, size_t ahead, Arena *arena, Record *record, Error *error)
 {
     if (!record_parse(lines, ahead, table->dialect, arena, record, error) ||
-        !stray_quote_mend(table, lines, ahead, arena, record, error))
+        !stray_quote_repair(table, lines, ahead, arena, record, error))
         return false;
     record->may_be_rows |= table->header.count == 1 && record->lines > 1 && table->dialect.quoting == QUOTING_DEFAULT;
     if (record_width(record) > table->header.count && !record->fault)
@@ -182,24 +183,24 @@ static bool record_reorders_header(const Table *table, const Record *record)
 }
 
 /* The two signs may lie far apart, in either order. */
-static bool quotes_weigh(Table *table, const Lines *lines, const Record *record, Error *error)
+static bool quotes_check(Table *table, const Lines *lines, const Record *record, Error *error)
 {
     uint64_t line = lines->count - record->lines + 1;
     if (record->has_bare_quote && table->bare_quote_line == 0)
         table->bare_quote_line = line;
-    for (size_t i = 0; record->may_be_rows && table->doubted.line == 0 && i < record->count; i++) {
+    for (size_t i = 0; record->may_be_rows && table->ambiguous.line == 0 && i < record->count; i++) {
         Text start = {record->cells[i].data, strcspn(record->cells[i].data, "\r\n")};
         if (start.length == record->cells[i].length)
             continue;
-        table->doubted.line = line;
-        table->doubted.last_line = lines->count;
-        (void)snprintf(table->doubted.start, sizeof table->doubted.start, "%.*s", QUOTED(start));
+        table->ambiguous.line = line;
+        table->ambiguous.last_line = lines->count;
+        (void)snprintf(table->ambiguous.start, sizeof table->ambiguous.start, "%.*s", QUOTED(start));
     }
-    return table->doubted.line == 0 || table->bare_quote_line == 0 ||
+    return table->ambiguous.line == 0 || table->bare_quote_line == 0 ||
            fail(error, DECISOR_ERROR_ARGUMENT,
                 "%s, line %" PRIu64 ": the quote that starts `\"%s` closes in line %" PRIu64 ", but line %" PRIu64
                 " has a quote that is only text; give --quoting none if all are, or --quoting csv if this is one cell",
-                lines->stream.name, table->doubted.line, table->doubted.start, table->doubted.last_line,
+                lines->stream.name, table->ambiguous.line, table->ambiguous.start, table->ambiguous.last_line,
                 table->bare_quote_line);
 }
 
@@ -211,7 +212,7 @@ bool table_read(Table *table, Lines *lines, Arena *arena, Record *record, Error 
             return false;
         lines_take(lines, record->lines);
     } while (record->lines > 0 && !table_has_row(table, record));
-    if (!quotes_weigh(table, lines, record, error))
+    if (!quotes_check(table, lines, record, error))
         return false;
     return !record_reorders_header(table, record) ||
            fail(error, DECISOR_ERROR_ARGUMENT,

@@ -6,14 +6,14 @@
 
 /* Starts zeroed, but for what the user chose: the quoting and the header's line. */
 typedef struct {
-    Dialect dialect;
+    CsvDialect dialect;
     uint64_t header_line; /* from 1 */
     Record header;
     uint64_t bare_quote_line; /* the first row that has one, or 0 */
     struct {
         uint64_t line, last_line;
         char start[64];
-    } doubted; /* the first row that may be several; `line` is 0 without one */
+    } ambiguous; /* the first row that may be several; `line` is 0 without one */
     Arena arena;
 } Table;
 

@@ -1,7 +1,7 @@
-/* From a row's fields to the request that it makes. */
+#include "input/rows/row_request.h"
+
 #include <strings.h>
 
-#include "input/rows/data_set.h"
 #include "input/rows/json_lines.h"
 #include "input/rows/names.h"
 #include "protocol/spelling.h"
@@ -131,7 +131,7 @@ static bool members_pass_on(const DataSet *set, DataRow *row, Error *error)
     return true;
 }
 
-bool body_write(const DataSet *set, DataRow *row, Error *error)
+bool row_request_write(const DataSet *set, DataRow *row, Error *error)
 {
     if (!state_find(set, row, error) || !questions_find(set, row, error))
         return false;

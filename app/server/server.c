@@ -1,5 +1,7 @@
 /* The life of a server: listen, load, answer until a signal comes, and finish what was accepted. It listens first, so
  * that health probes get an answer during a long download. */
+#include "server/server.h"
+
 #include <errno.h>
 #include <netdb.h>
 #include <signal.h>
@@ -12,7 +14,9 @@
 #endif
 
 #include "cli/terminal.h"
-#include "server/server.h"
+#include "server/guard.h"
+#include "server/http.h"
+#include "server/lost_pages.h"
 
 static int socket_listen(const struct addrinfo *address)
 {
@@ -74,14 +78,14 @@ static bool listener_open(Server *server, uint64_t port, int *listener, Error *e
 
 static bool model_add(Server *server, const char *name, const decisor_options *options, Error *error)
 {
-    Served *served = &server->models[server->model_count++];
+    ServedModel *served = &server->models[server->model_count++];
     pthread_mutex_init(&served->metrics.lock, NULL);
     if (!open_model_named(&served->opened, name, options, error))
         return false;
     served->facts = model_facts(served->opened.model);
     const ModelFacts *model = &served->facts;
     served->alias = !model->repository ? NULL : name ? name : model_default_name();
-    for (const Served *earlier = server->models; earlier < served; earlier++)
+    for (const ServedModel *earlier = server->models; earlier < served; earlier++)
         if (strcmp(earlier->facts.name, model->name) == 0)
             return fail(error, DECISOR_ERROR_ARGUMENT, "two models are named %s, so requests could not tell them apart",
                         model->name);
@@ -99,7 +103,7 @@ static void pass_observe(void *metrics, size_t rows, size_t tokens, double secon
 
 /* Brings the weights and the scratch into memory, and shows that the model gives numbers at all. A limit too low even
  * for this request is the user's choice. */
-static bool model_warm(Served *served, Error *error)
+static bool model_warm(ServedModel *served, Error *error)
 {
     decisor_request request = request_of(
         text_of("{\"state\":\"\",\"questions\":{\"warm-up\":{\"type\":\"noul\",\"instructions\":\"Ready?\"}}}"));
@@ -154,7 +158,7 @@ static void server_answer(Server *server, const sigset_t *stops)
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
 }
 
-static bool server_run(Server *server, const decisor_options *options, uint64_t port, Error *error)
+static bool server_listen(Server *server, const ServerOptions *options, Error *error)
 {
     sigset_t stops;
     sigemptyset(&stops);
@@ -164,12 +168,12 @@ static bool server_run(Server *server, const decisor_options *options, uint64_t 
     (void)sigaction(SIGINT, &(struct sigaction){.sa_handler = signal_exit}, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
     int listener = -1;
-    if (!listener_open(server, port, &listener, error))
+    if (!listener_open(server, options->port, &listener, error))
         return false;
     signals_allow(&stops, false); /* for the threads that this starts */
     struct MHD_Daemon *daemon = http_start(server, listener, error);
     signals_allow(&stops, true);
-    bool ok = daemon && models_load(server, *options, error);
+    bool ok = daemon && models_load(server, options->model, error);
     if (ok)
         server_answer(server, &stops);
     if (daemon)
@@ -182,12 +186,12 @@ static void note_log(void *log, const char *message)
     log_line(log, "decisor: %s", message);
 }
 
-static bool server_run_with_log(Server *server, const decisor_options *options, uint64_t port, Error *error)
+static bool server_listen_with_log(Server *server, const ServerOptions *options, Error *error)
 {
     if (!(server->log = log_start(error)))
         return false;
     terminal_divert_notes(note_log, server->log);
-    bool ok = server_run(server, options, port, error);
+    bool ok = server_listen(server, options, error);
     terminal_divert_notes(NULL, NULL);
     log_stop(server->log);
     return ok;
@@ -202,47 +206,28 @@ static void heap_configure(void)
 #endif
 }
 
-static bool serve_run(const Arguments *arguments, Error *error)
+bool server_run(const Arguments *arguments, const ServerOptions *options, Error *error)
 {
-    uint64_t port = 8899;
-    uint64_t max_body_mb = 96;
-    decisor_options options;
-    if (!argument_number(arguments, OPTION_PORT, 0, UINT16_MAX, &port, error) ||
-        !argument_number(arguments, OPTION_MAX_BODY_MB, 1, 1024, &max_body_mb, error) ||
-        !model_options_read(arguments, 0, &options, error))
-        return false;
     heap_configure();
     Arena arena = {0};
     Server *server = arena_array(&arena, Server, 1);
-    Served *models = arena_array(&arena, Served, argument_count(arguments, OPTION_MODEL) + 1);
+    ServedModel *models = arena_array(&arena, ServedModel, argument_count(arguments, OPTION_MODEL) + 1);
     if (!server || !models) {
         arena_free(&arena);
         return fail_memory(error);
     }
-    const char *host = argument_last(arguments, OPTION_HOST);
     server->arguments = arguments;
-    server->host = host ? host : "127.0.0.1";
-    server->max_body_bytes = (size_t)max_body_mb << 20;
+    server->host = options->host;
+    server->max_body_bytes = options->max_body_bytes;
     server->models = models;
     if (getentropy(&server->id_prefix, sizeof server->id_prefix) != 0)
         server->id_prefix = (uint64_t)time(NULL);
-    for (Turn turn = 0; turn < TURN_COUNT; turn++)
-        pthread_mutex_init(&server->turns[turn], NULL);
+    for (HeavyWork work = 0; work < HEAVY_WORK_COUNT; work++)
+        pthread_mutex_init(&server->work_locks[work], NULL);
     pthread_mutex_init(&server->metrics.lock, NULL);
-    bool ok = guard_check_settings(server, error) && server_run_with_log(server, &options, port, error);
+    bool ok = guard_check_settings(server, error) && server_listen_with_log(server, options, error);
     for (size_t i = 0; i < server->model_count; i++)
         open_model_close(&models[i].opened);
     arena_free(&arena);
     return ok;
 }
-
-const Command serve_command = {.name = "serve",
-                               .summary = "Serve the System One API and a playground over HTTP",
-                               .usage = "[-m MODEL]... [--host ADDRESS] [--port N]",
-                               .examples = "  decisor serve\n"
-                                           "  curl http://127.0.0.1:8899/v1/systemone -d @request.json\n"
-                                           "  DECISOR_API_KEY=secret decisor serve -m kai -m eos --host 0.0.0.0\n",
-                               .options =
-                                   MODEL_OPTIONS | (OPTION_BIT(OPTION_MAX_BODY_MB + 1) - OPTION_BIT(OPTION_HOST)),
-                               .takes_model_name = true,
-                               .run = serve_run};

@@ -1,0 +1,26 @@
+#include "commands/commands.h"
+#include "server/server.h"
+
+static bool serve_run(const Arguments *arguments, Error *error)
+{
+    const char *host = argument_last(arguments, OPTION_HOST);
+    ServerOptions options = {.host = host ? host : "127.0.0.1", .port = 8899};
+    uint64_t max_body_mb = 96;
+    if (!argument_number(arguments, OPTION_PORT, 0, UINT16_MAX, &options.port, error) ||
+        !argument_number(arguments, OPTION_MAX_BODY_MB, 1, 1024, &max_body_mb, error) ||
+        !model_options_read(arguments, 0, &options.model, error))
+        return false;
+    options.max_body_bytes = (size_t)max_body_mb << 20;
+    return server_run(arguments, &options, error);
+}
+
+const Command serve_command = {.name = "serve",
+                               .summary = "Serve the System One API and a playground over HTTP",
+                               .usage = "[-m MODEL]... [--host ADDRESS] [--port N]",
+                               .examples = "  decisor serve\n"
+                                           "  curl http://127.0.0.1:8899/v1/systemone -d @request.json\n"
+                                           "  DECISOR_API_KEY=secret decisor serve -m kai -m eos --host 0.0.0.0\n",
+                               .options =
+                                   MODEL_OPTIONS | (OPTION_BIT(OPTION_MAX_BODY_MB + 1) - OPTION_BIT(OPTION_HOST)),
+                               .takes_model_name = true,
+                               .run = serve_run};
