@@ -1,6 +1,7 @@
 """Runs the examples of the README and docs/, on tiny models in place of the published ones, and follows their links."""
 
 import contextlib
+import csv
 import json
 import os
 import re
@@ -8,19 +9,21 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
-import data_sets
 import pytest
 from media_files import JPEG, MP4
 from serving import Server
-from support import BUILD, MODELS, MODELS3, PROGRAM, ROOT
+from support import BUILD, FORMATS, MODELS, MODELS3, PROGRAM, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 TINY = MODELS / "decision2-qwen3"
 EXAMPLE = ROOT / "examples" / "damaged-order.json"
 STAND_INS = {
     r"\bkai\b(?!-)|HuggingFaceTB/SmolLM2-1.7B-Instruct|\bDIR\b": str(TINY),
     r"\bd3-edge\b": str(MODELS3 / "d3-noncausal"),
+    r"onnx-community/\S+": str(FORMATS / "onnx-dynamo"),
     r"https://example.com/": "",
     r"--device gpu": "--device cpu",
     r"--isa avx2": "--isa scalar",
@@ -29,10 +32,14 @@ STAND_INS = {
 NOT_RUN = re.compile(r"(\w+=\S+ )*(make|pip|sudo|tar|docker|haproxy|python3?|scripts/\S+|cmake (-B|--build) build)\b")
 
 
+def blocks_of(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
 def blocks(language):
-    """Each block of that language, with its page's name as the test's id."""
-    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
-    found = [pytest.param(block, id=page.stem) for page in PAGES for block in pattern.findall(page.read_text())]
+    """Each block of that language, with its page's name as the test's id. The tutorial's are tested together."""
+    pages = [page for page in PAGES if page != TUTORIAL]
+    found = [pytest.param(block, id=page.stem) for page in pages for block in blocks_of(page, language)]
     assert found
     return found
 
@@ -52,17 +59,16 @@ def prefix(tmp_path_factory):
 
 
 @pytest.fixture
-def run(environment, prefix, tmp_path):
-    """Runs a command in a folder that has the files which the examples name."""
+def run(environment, prefix, tmp_path, monkeypatch):
+    """Runs a command in the current folder, which starts as one with the files that the examples name."""
     request = json.dumps(json.loads(EXAMPLE.read_bytes()))
-    files = {"questions.json": json.dumps(data_sets.QUESTIONS), "request.json": request, "requests.jsonl": request}
-    for name in ("labelled.csv", "held-out.csv", "tickets.csv"):
-        rows = [[f"{row[0]}-{copy}", f"{row[1]} {copy}", *row[2:]] for row in data_sets.TICKETS for copy in range(3)]
-        files[name] = data_sets.table([data_sets.HEADER, *rows])
-    for name, content in (files | {"photo.jpg": JPEG, "clip.mp4": MP4}).items():
+    files = {"request.json": request, "requests.jsonl": request, "photo.jpg": JPEG, "clip.mp4": MP4}
+    for name, content in files.items():
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    (tmp_path / "build").symlink_to(prefix / "bin")
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build" / "decisor").symlink_to(prefix / "bin" / "decisor")
     (tmp_path / "node_modules").mkdir()
     (tmp_path / "node_modules" / "decisor").symlink_to(ROOT / "build" / "js")
     (description,) = prefix.rglob("decisor.pc")
@@ -77,7 +83,7 @@ def run(environment, prefix, tmp_path):
 
     def run_command(*command, stdin="", **variables):
         result = subprocess.run(
-            command, input=stdin, cwd=tmp_path, env=settings | variables, capture_output=True, text=True, timeout=300
+            command, input=stdin, env=settings | variables, capture_output=True, text=True, timeout=300
         )
         assert result.returncode == 0, f"{command}\n{result.stderr}"
         return result.stdout
@@ -92,8 +98,9 @@ def assert_names_exist(command):
         assert f"\n{target}:" in (ROOT / "Makefile").read_text()
 
 
-@pytest.mark.parametrize("block", blocks("sh"))
-def test_commands(run, environment, block):
+def run_commands(run, environment, block):
+    """Runs a block's commands in order, and returns what they print."""
+    printed = []
     with contextlib.ExitStack() as stack:
         address = None
         for command in block.replace("\\\n", "").splitlines():
@@ -102,14 +109,37 @@ def test_commands(run, environment, block):
                 continue
             command = with_stand_ins(command)
             words = shlex.split(command, comments=True)
-            if words[1] == "serve":
+            if words[0] == "cd":
+                os.chdir(words[1])
+            elif words[1] == "serve":
                 env = environment | {"DECISOR_MODEL": str(TINY)}
                 address = stack.enter_context(Server(*words[2:], env=env)).url
             elif words[0] == "curl":
                 assert address
-                assert json.loads(run("sh", "-c", command.replace("http://127.0.0.1:8899", address)))["answers"]
+                printed.append(run("sh", "-c", command.replace("http://127.0.0.1:8899", address)))
+                assert json.loads(printed[-1])["answers"]
             else:
-                run("sh", "-c", command)
+                printed.append(run("sh", "-c", command))
+    return "".join(printed)
+
+
+@pytest.mark.parametrize("block", blocks("sh"))
+def test_commands(run, environment, block):
+    run_commands(run, environment, block)
+
+
+def test_tutorial_shows_its_files():
+    shown = blocks_of(TUTORIAL, "csv") + blocks_of(TUTORIAL, "json")
+    assert sorted(shown) == sorted(path.read_text() for path in (ROOT / "examples" / "tickets").iterdir())
+
+
+def test_tutorial(run, environment):
+    printed = run_commands(run, environment, "".join(blocks_of(TUTORIAL, "sh")))
+    answers = Path("answers.csv").read_text().splitlines()
+    assert f"\n{answers[0]}\n" in TUTORIAL.read_text()
+    assert [(row["id"], row["error"]) for row in csv.DictReader(answers)] == [(str(n), "") for n in range(101, 105)]
+    assert re.search(r"^Questions +18 +18 +36$", printed, re.MULTILINE)
+    assert Path("report.html").stat().st_size
 
 
 @pytest.mark.parametrize("block", blocks("python"))
