@@ -79,6 +79,8 @@ def grown_requests(seed, with_media):
 def test_trees_saved_prefixes_and_batches_answer_as_the_cpu(env, name):
     """The CPU backend at f32 is within 1e-4 of Transformers, and shares no arithmetic with this one."""
     first, second = (list(grown_requests(seed, name in MODEL3_NAMES)) for seed in (1, 2))
+    if name == "d3-noncausal":  # whose rows share nothing, so that each question costs its whole state
+        first, second = first[:4], second[:4]
     second += [request | {"questions": second[0]["questions"]} for request in first]
     with (
         Server("-m", PACKAGES[name], *EXACT, env=env) as device,
