@@ -10,7 +10,7 @@ option(DECISOR_BATCH "Build `decisor batch`, `eval` and `calibrate` (needs libcs
 option(DECISOR_GGML "Build the module for GPUs (needs ggml)" OFF)
 option(DECISOR_TESTS "Build the tests (needs cmocka)" OFF)
 option(DECISOR_FUZZ "Build the fuzz targets (needs Clang)" OFF)
-option(DECISOR_WERROR "Treat warnings as errors" OFF)
+option(DECISOR_WERROR "Treat warnings as errors" $ENV{DECISOR_WERROR})
 
 include(cmake/compiling.cmake)
 

@@ -13,7 +13,7 @@ else
     prefix=$PWD/build/ggml/release-$kind
     scripts/build_ggml.sh "$kind" "$prefix"
 fi
-cmake -S . -B "$folder" --preset minimal --log-level=WARNING -U 'ggml_*' -U 'GGML_*' -DCMAKE_BUILD_TYPE=Release \
-    -DDECISOR_TESTS=OFF -DDECISOR_WERROR="${WERROR:-OFF}" -DDECISOR_GGML=ON -DCMAKE_SKIP_INSTALL_ALL_DEPENDENCY=ON \
+cmake -S . -B "$folder" --preset minimal --log-level=WARNING -U 'ggml_*' -U 'GGML_*' \
+    -DDECISOR_TESTS=OFF -DDECISOR_WERROR="${DECISOR_WERROR:-OFF}" -DDECISOR_GGML=ON -DCMAKE_SKIP_INSTALL_ALL_DEPENDENCY=ON \
     -Dggml_ROOT="$prefix" >/dev/null
 cmake --build "$folder" --parallel "$(getconf _NPROCESSORS_ONLN)" "$@" >/dev/null

@@ -14,7 +14,9 @@ for preset in "$@"; do
     export DECISOR_BUILD="build-$preset"
     case $preset in
     minimal)
-        ctest --test-dir "$DECISOR_BUILD" --output-on-failure --no-tests=error --parallel "$jobs"
+        # Its arithmetic is the release build's, to the byte.
+        ctest --test-dir "$DECISOR_BUILD" --output-on-failure --no-tests=error --parallel "$jobs" \
+            --exclude-regex 'kernels|products|passes'
         ;;
     asan)
         ctest --test-dir "$DECISOR_BUILD" --output-on-failure --no-tests=error --parallel "$jobs"

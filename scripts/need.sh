@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what is missing for each of: build, test, lint, fuzz, conformance, aarch64, bench, web, package,
-# package-arm64. It says so first.
+# package-arm64, venv, ccache. It says so first.
 set -eu
 
 missing=""
@@ -114,6 +114,9 @@ for job in "$@"; do
     bench)
         program c++ g++
         module ensurepip python3-venv
+        ;;
+    ccache)
+        program ccache ccache
         ;;
     web)
         program cmake cmake

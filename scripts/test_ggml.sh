@@ -16,11 +16,12 @@ cuda) set -- && export CUDAARCHS="${CUDAARCHS:-90-real}" ;;
 vulkan)
     [ -e "$sdk/bin/glslc" ] || micromamba create --quiet --yes --prefix "$sdk" --channel conda-forge \
         shaderc libvulkan-headers libvulkan-loader spirv-headers mesa-lavapipe=26
-    export VULKAN_SDK="$sdk" REAL_GLSLC="$sdk/bin/glslc"
-    set -- -DCMAKE_CXX_FLAGS_RELEASE="-O0 -DNDEBUG -w" -DCMAKE_C_FLAGS_RELEASE="-O1 -DNDEBUG -w" -DGGML_CPU=OFF \
-        -DVulkan_GLSLC_EXECUTABLE="$PWD/tests/devices/glslc"
+    # CXX reaches the build of ggml's shader generator too, which is slow to optimize.
+    export VULKAN_SDK="$sdk" REAL_GLSLC="$sdk/bin/glslc" CXX="$PWD/tests/devices/c++"
+    set -- -DCMAKE_C_FLAGS_RELEASE="-O1 -DNDEBUG -w" -DGGML_CPU=OFF -DVulkan_GLSLC_EXECUTABLE="$PWD/tests/devices/glslc"
     ;;
 *) echo "test_ggml.sh: unknown kind $kind" >&2 && exit 2 ;;
 esac
 scripts/build_ggml.sh "$kind" "$prefix" "$@"
-GGML=$prefix WERROR=ON scripts/build_module.sh "$prefix/module" --target decisor_ggml
+unset CXX
+GGML=$prefix DECISOR_WERROR=ON scripts/build_module.sh "$prefix/module" --target decisor_ggml

@@ -99,7 +99,7 @@ def test_trees_saved_prefixes_and_batches_answer_as_the_cpu(env, name):
         assert computed[0] == computed[1]
 
 
-@pytest.mark.parametrize(("name", "lengths"), [("decision2-qwen3", [1100, 4100]), ("d3-causal", [4100])])
+@pytest.mark.parametrize(("name", "lengths"), [("decision2-qwen3", [1100, 4100]), ("stock-qwen35", [4100])])
 def test_a_pool_that_is_full_gives_way_and_long_rows_run_layer_by_layer(env, name, lengths):
     """Two MiB hold a few of these prefixes. The last rows are too long for one block, and for one graph."""
     requests = [request for seed in (1, 2, 1) for request in grown_requests(seed, False)]

@@ -17,11 +17,10 @@ def lavapipe(env):
 @pytest.mark.parametrize(
     ("name", "precision"),
     [
-        ("decision2-qwen3", "auto"),
-        ("decision2-qwen35", "auto"),
-        ("decision2-qwen35", "f32"),
-        ("d3-causal", "auto"),
-        ("int4-asymmetric", "auto"),
+        ("d3-causal", "auto"),  # both kinds of layer, and the vision tower
+        pytest.param("decision2-qwen3", "auto", id="qwen3-beyond-ci"),
+        pytest.param("decision2-qwen35", "f32", id="f32-beyond-ci"),
+        pytest.param("int4-asymmetric", "auto", id="int4-beyond-ci"),
     ],
 )
 def test_answers_are_near_the_reference_with_and_without_a_saved_prefix(lavapipe, name, precision):
