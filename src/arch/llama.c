@@ -15,7 +15,7 @@ static bool llama_configure(Backbone *backbone, const Json *config, Arena *arena
     float values[COUNT_OF(fields)];
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         if (!config_positive(config_rope_field(config, fields[i]), fields[i], 0, &values[i], error))
-            return false;
+            return fail_within(error, "rope_scaling");
     if (values[HIGH] <= values[LOW])
         return fail(error, DECISOR_ERROR_MODEL, "high_freq_factor must be above low_freq_factor");
     size_t pairs = backbone->rope.dims / 2;
