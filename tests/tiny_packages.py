@@ -26,6 +26,8 @@ PLAIN_INT8_GAPS = {
     "decision2-qwen3": (0.0201, 0.0783),
     "decision2-qwen35": (0.0323, 0.1365),
     "stock-llama": (0.0076, 0.0200),
+    "stock-llama3": (0.0081, 0.0233),
+    "stock-qwen2": (0.0080, 0.0219),
     "stock-qwen3": (0.0061, 0.0190),
     "stock-qwen35": (0.0125, 0.0276),
 }

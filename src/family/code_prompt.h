@@ -3,18 +3,19 @@
 #ifndef DECISOR_FAMILY_CODE_PROMPT_H
 #define DECISOR_FAMILY_CODE_PROMPT_H
 
+#include "family/chat_format.h"
 #include "family/family.h"
 
 /* A family's `own`. */
 typedef struct {
-    const char *generation_prompt;
+    const ChatFormat *format;
     const char *codes[MAX_OPTIONS];
     uint32_t code_ids[MAX_OPTIONS];
     float *readout; /* [MAX_OPTIONS][hidden] */
 } CodePrompt;
 
 /* Sets the family up, except for the codes and the readout. `lists_questions` must be set before. */
-CodePrompt *code_prompt_open(Family *family, bool has_think_block, Error *error);
+CodePrompt *code_prompt_open(Family *family, const ChatFormat *format, Error *error);
 
 LiteralSpan code_prompt_write_shared(const Family *family, Buffer *text, const Request *request, Text media);
 bool code_prompt_encode(const Family *family, const Question *question, TokenList *ids, TokenList *read_at,

@@ -43,7 +43,7 @@ typedef struct FamilyKind {
     bool (*open)(Family *family, Error *error);
     bool (*load_weights)(Family *family, Error *error);
 
-    /* The prompt from its start to the end of the first word after the state. Both split patterns always cut after a
+    /* The prompt from its start to the end of the first word after the state. Every split pattern cuts after a
      * word, so this text can be tokenized once for all questions. It returns the span that holds users' text, which
      * ends with the state. */
     LiteralSpan (*write_shared)(const Family *family, Buffer *text, const Request *request, Text media);

@@ -1,5 +1,6 @@
 /* Transformers adds tokens in this order:
  *
+ *  0. for Llama 3's class, `added_tokens` of tokenizer.json, as they are listed;
  *  1. `added_tokens_decoder` of tokenizer_config.json, by id; only without it, `added_tokens` of tokenizer.json;
  *  2. the special tokens that have a name, such as `eos_token` or `image_token`;
  *  3. the list of extra special tokens.
@@ -128,6 +129,17 @@ static bool collect_declared(AddedCollector *collector, Arena *arena, const Json
     return true;
 }
 
+static bool collect_listed(AddedCollector *collector, const Json *source, Error *error)
+{
+    if (source && source->kind != JSON_ARRAY)
+        return fail(error, DECISOR_ERROR_MODEL, "expected an array, found %s", json_kind_name(source));
+    AddedEntry entry;
+    for (size_t i = 0; source && i < source->count; i++)
+        if (!read_entry(&source->items[i], false, &entry, error) || !collect(collector, entry, true, error))
+            return false;
+    return true;
+}
+
 static bool name_token(NamedTokens *named, Text name, Json token, Error *error)
 {
     uint32_t position = named->positions.count;
@@ -144,8 +156,9 @@ static bool name_standard_tokens(NamedTokens *named, const Json *config, Tokeniz
         Json token = {.kind = JSON_NULL};
         if (json_get_text(config, name))
             token = *json_get_text(config, name);
-        else if (text_is(name, "eos_token") || text_is(name, "unk_token") ||
-                 text_is(name, tokenizer_class == TOKENIZER_QWEN2 ? "pad_token" : "bos_token"))
+        else if (tokenizer_class != TOKENIZER_LLAMA3 &&
+                 (text_is(name, "eos_token") || text_is(name, "unk_token") ||
+                  text_is(name, tokenizer_class == TOKENIZER_QWEN2 ? "pad_token" : "bos_token")))
             token = (Json){.kind = JSON_STRING, .count = sizeof end_of_text - 1, .text = end_of_text};
         if (!name_token(named, name, token, error))
             return false;
@@ -276,14 +289,16 @@ bool added_list_read(AddedList *list, Arena *arena, const Json *definition, cons
     const Json *decoder = json_get(config, "added_tokens_decoder");
     const Json *declared = decoder ? decoder : json_get(definition, "added_tokens");
     JsonKind kind = decoder ? JSON_OBJECT : JSON_ARRAY;
-    size_t capacity = size_if(declared, kind) + most_special_tokens(config);
+    const Json *listed = tokenizer_class == TOKENIZER_LLAMA3 ? json_get(definition, "added_tokens") : NULL;
+    size_t capacity = size_if(listed, JSON_ARRAY) + size_if(declared, kind) + most_special_tokens(config);
     *list = (AddedList){.entries = arena_array(arena, AddedEntry, capacity)};
     if (!list->entries)
         return fail_memory(error);
 
     AddedCollector collector = {.list = list, .vocabulary = vocabulary, .next_id = vocabulary->count};
-    if (!text_map_create(&collector.positions, arena, capacity, error) ||
-        !collect_declared(&collector, arena, declared, kind, error))
+    if (!text_map_create(&collector.positions, arena, capacity, error) || !collect_listed(&collector, listed, error))
+        return fail_within(error, "tokenizer.json: added_tokens");
+    if (!collect_declared(&collector, arena, declared, kind, error))
         return fail_within(error, "%s",
                            decoder ? "tokenizer_config.json: added_tokens_decoder" : "tokenizer.json: added_tokens");
     if (!collect_specials(&collector, arena, config, tokenizer_class, error))

@@ -1,8 +1,11 @@
 /* tokenizer.json and tokenizer_config.json -> tables.
  *
- * Transformers builds both classes from the vocabulary and the merges alone. The file's normalizer, pre-tokenizer and
- * BPE options (dropout, ignore_merges, unk_token and so on) have no effect there, so they are not read here. */
+ * Transformers builds Qwen2Tokenizer and GPT2Tokenizer from the vocabulary and the merges alone. The file's normalizer,
+ * pre-tokenizer and BPE options (dropout, ignore_merges, unk_token and so on) have no effect there, so they are not
+ * read here. Llama 3 names the generic class, which runs the file as written; so there all of it is checked. */
 #include "text/added_list.h"
+#include "text/split.h"
+#include "text/whole_words.h"
 
 typedef struct {
     Arena arena;
@@ -13,18 +16,25 @@ typedef struct {
 
 static bool read_class(const Json *config, TokenizerTables *header, Error *error)
 {
+    static const struct {
+        const char *name;
+        TokenizerClass tokenizer_class;
+    } classes[] = {{"Qwen2Tokenizer", TOKENIZER_QWEN2},       {"Qwen2TokenizerFast", TOKENIZER_QWEN2},
+                   {"GPT2Tokenizer", TOKENIZER_GPT2},         {"GPT2TokenizerFast", TOKENIZER_GPT2},
+                   {"PreTrainedTokenizer", TOKENIZER_LLAMA3}, {"PreTrainedTokenizerFast", TOKENIZER_LLAMA3},
+                   {"TokenizersBackend", TOKENIZER_LLAMA3}};
     const Json *name = json_get(config, "tokenizer_class");
-    if (json_is_string(name, "Qwen2Tokenizer") || json_is_string(name, "Qwen2TokenizerFast"))
-        header->tokenizer_class = TOKENIZER_QWEN2;
-    else if (json_is_string(name, "GPT2Tokenizer") || json_is_string(name, "GPT2TokenizerFast"))
-        header->tokenizer_class = TOKENIZER_GPT2;
-    else
-        return fail(error, DECISOR_ERROR_MODEL,
-                    "tokenizer_class is %s; only Qwen2Tokenizer and GPT2Tokenizer are supported",
-                    json_string(name) ? json_string(name)
-                    : name            ? json_kind_name(name)
-                                      : "missing");
-    return true;
+    for (size_t i = 0; i < COUNT_OF(classes); i++) {
+        header->tokenizer_class = classes[i].tokenizer_class;
+        if (json_is_string(name, classes[i].name))
+            return true;
+    }
+    return fail(
+        error, DECISOR_ERROR_MODEL,
+        "tokenizer_class is %s; only Qwen2Tokenizer, GPT2Tokenizer and Llama 3's PreTrainedTokenizerFast are supported",
+        json_string(name) ? json_string(name)
+        : name            ? json_kind_name(name)
+                          : "missing");
 }
 
 /* Each of these changes the ids, or where Transformers takes the tokenizer from. */
@@ -56,6 +66,35 @@ static bool check_model(const Json *model, Error *error)
     return true;
 }
 
+static bool splits_as_llama3(const Json *pre_tokenizer)
+{
+    const Json *steps = json_get(pre_tokenizer, "pretokenizers");
+    if (!json_is_string(json_get(pre_tokenizer, "type"), "Sequence") || !json_is(steps, JSON_ARRAY) ||
+        steps->count != 2)
+        return false;
+    const Json *split = &steps->items[0], *to_bytes = &steps->items[1];
+    return json_is_string(json_get(split, "type"), "Split") &&
+           json_is_string(json_get(json_get(split, "pattern"), "Regex"), LLAMA3_PATTERN) &&
+           json_is_string(json_get(split, "behavior"), "Isolated") && json_is_falsy(json_get(split, "invert")) &&
+           json_is_string(json_get(to_bytes, "type"), "ByteLevel") &&
+           json_is(json_get(to_bytes, "add_prefix_space"), JSON_FALSE) &&
+           json_is(json_get(to_bytes, "use_regex"), JSON_FALSE);
+}
+
+static bool check_llama3(const Json *definition, Error *error)
+{
+    static const char *const unsupported[] = {"dropout", "unk_token", "continuing_subword_prefix", "end_of_word_suffix",
+                                              "byte_fallback"};
+    if (!json_is_missing(json_get(definition, "normalizer")))
+        return fail(error, DECISOR_ERROR_MODEL, "a normalizer is not supported with this tokenizer_class");
+    if (!splits_as_llama3(json_get(definition, "pre_tokenizer")))
+        return fail(error, DECISOR_ERROR_MODEL, "only Llama 3's pre_tokenizer is supported with this tokenizer_class");
+    for (size_t i = 0; i < COUNT_OF(unsupported); i++)
+        if (!json_is_falsy(json_get(json_get(definition, "model"), unsupported[i])))
+            return fail(error, DECISOR_ERROR_MODEL, "model.%s is set, which is not supported", unsupported[i]);
+    return true;
+}
+
 static void note_id(TokenizerTables *header, uint32_t id)
 {
     if (id >= header->id_limit)
@@ -81,10 +120,11 @@ static bool read_vocabulary(Compiler *compiler, const Json *vocabulary, Error *e
 
 static void find_byte_ids(Compiler *compiler)
 {
-    uint32_t stand_in = 0x100;
+    uint32_t code_points[256];
+    byte_spellings(code_points);
     for (uint32_t byte = 0; byte < 256; byte++) {
         char spelling[4];
-        size_t length = utf8_encode(byte_spells_itself((uint8_t)byte) ? byte : stand_in++, spelling);
+        size_t length = utf8_encode(code_points[byte], spelling);
         compiler->header.byte_ids[byte] = NO_TOKEN;
         text_map_get(&compiler->vocabulary, (Text){spelling, length}, &compiler->header.byte_ids[byte]);
     }
@@ -147,23 +187,43 @@ static bool write_merges(Compiler *compiler, const Json *merges, Buffer *tables,
     return true;
 }
 
-static void write_added(TokenizerTables *header, const AddedList *added, Buffer *tables)
+/* The merges must be in `tables`. */
+static bool list_words(Compiler *compiler, const Json *model, Buffer *tables, WholeWordList *words, Error *error)
 {
+    *words = (WholeWordList){0};
+    if (compiler->header.tokenizer_class != TOKENIZER_LLAMA3 || json_is_falsy(json_get(model, "ignore_merges")))
+        return true;
+    memcpy(tables->data, &compiler->header, sizeof compiler->header);
+    return whole_words_list(words, &compiler->arena, json_get(model, "vocab"), (const TokenizerTables *)tables->data,
+                            error);
+}
+
+static void write_token(TokenizerTables *header, Text text, uint32_t id, Buffer *tables)
+{
+    SpelledToken token = {header->text_bytes, (uint32_t)text.length, id};
+    buffer_append(tables, &token, sizeof token);
+    header->text_bytes += token.text_length;
+    note_id(header, id);
+}
+
+static void write_spelled(TokenizerTables *header, const AddedList *added, const WholeWordList *words, Buffer *tables)
+{
+    header->word_count = (uint32_t)words->count;
     header->added_count = (uint32_t)added->count;
     for (uint32_t i = 0; i < header->added_count; i++) {
         const AddedEntry *entry = &added->entries[i];
-        AddedToken token = {header->added_text_bytes, (uint32_t)entry->content.length, entry->id};
-        buffer_append(tables, &token, sizeof token);
-        header->added_text_bytes += token.text_length;
-        note_id(header, token.id);
-
+        write_token(header, entry->content, entry->id, tables);
         uint8_t first = (uint8_t)entry->content.data[0];
         if (header->added_ranges[entry->stage][first].end == 0)
             header->added_ranges[entry->stage][first].start = i;
         header->added_ranges[entry->stage][first].end = i + 1;
     }
+    for (size_t i = 0; i < words->count; i++)
+        write_token(header, words->words[i].bytes, words->words[i].id, tables);
     for (size_t i = 0; i < added->count; i++)
         buffer_append_text(tables, added->entries[i].content);
+    for (size_t i = 0; i < words->count; i++)
+        buffer_append_text(tables, words->words[i].bytes);
 }
 
 static bool compile(Compiler *compiler, const Json *definition, const Json *config, Buffer *tables, Error *error)
@@ -172,7 +232,7 @@ static bool compile(Compiler *compiler, const Json *definition, const Json *conf
     const Json *model = json_get(definition, "model");
     if (!read_class(config, header, error) || !check_settings(config, error))
         return fail_within(error, "tokenizer_config.json");
-    if (!check_model(model, error))
+    if (!check_model(model, error) || (header->tokenizer_class == TOKENIZER_LLAMA3 && !check_llama3(definition, error)))
         return fail_within(error, "tokenizer.json");
     if (!read_vocabulary(compiler, json_get(model, "vocab"), error))
         return fail_within(error, "tokenizer.json: model.vocab");
@@ -183,9 +243,11 @@ static bool compile(Compiler *compiler, const Json *definition, const Json *conf
                          &compiler->vocabulary, error))
         return false;
     buffer_extend(tables, sizeof *header);
-    if (!write_merges(compiler, json_get(model, "merges"), tables, error))
+    WholeWordList words;
+    if (!write_merges(compiler, json_get(model, "merges"), tables, error) ||
+        !list_words(compiler, model, tables, &words, error))
         return false;
-    write_added(header, &added, tables);
+    write_spelled(header, &added, &words, tables);
     if (!buffer_check(tables, error))
         return false;
     memcpy(tables->data, header, sizeof *header);

@@ -85,6 +85,14 @@ size_t split_qwen2(Text text, size_t start)
     return spaces_end(text, start, end);
 }
 
+size_t split_llama3(Text text, size_t start)
+{
+    size_t end = start;
+    for (int digits = 0; digits < 3 && kind_at(text, end) == UNICODE_NUMBER; digits++)
+        (void)unicode_next(text, &end);
+    return end > start ? end : split_qwen2(text, start);
+}
+
 size_t split_gpt2(Text text, size_t start)
 {
     size_t end = contraction_end(text, start, false);

@@ -5,7 +5,8 @@
 static bool header_is_sound(const TokenizerTables *tables, size_t size)
 {
     uint64_t expected = sizeof *tables + (uint64_t)tables->merge_slots * sizeof(Merge) +
-                        (uint64_t)tables->added_count * sizeof(AddedToken) + tables->added_text_bytes;
+                        ((uint64_t)tables->added_count + tables->word_count) * sizeof(SpelledToken) +
+                        tables->text_bytes;
     return tables->magic == TABLES_MAGIC && tables->version == TOKENIZER_TABLES_VERSION && size == expected &&
            tables->tokenizer_class < TOKENIZER_CLASS_COUNT && tables->id_limit <= TOKEN_ID_LIMIT &&
            tables->merge_slots > 0;
@@ -23,12 +24,13 @@ static bool byte_entries_are_sound(const TokenizerTables *tables)
     return true;
 }
 
-static bool added_tokens_are_sound(const TokenizerTables *tables)
+static bool spelled_tokens_are_sound(const TokenizerTables *tables)
 {
-    for (size_t i = 0; i < tables->added_count; i++) {
-        AddedToken token = tables_added(tables)[i];
-        if (token.id >= tables->id_limit || token.text_length == 0 || token.text_length > ADDED_TOKEN_MAX_BYTES ||
-            (uint64_t)token.text_start + token.text_length > tables->added_text_bytes)
+    for (size_t i = 0; i < (size_t)tables->added_count + tables->word_count; i++) {
+        SpelledToken token = tables_added(tables)[i];
+        if (token.id >= tables->id_limit || token.text_length == 0 ||
+            (i < tables->added_count && token.text_length > ADDED_TOKEN_MAX_BYTES) ||
+            (uint64_t)token.text_start + token.text_length > tables->text_bytes)
             return false;
     }
     return true;
@@ -40,7 +42,7 @@ bool tokenizer_open(Tokenizer *tokenizer, Text tables, Error *error)
         return fail(error, DECISOR_ERROR_MODEL, "the tokenizer's tables are not aligned to 8 bytes");
     const TokenizerTables *header = (const TokenizerTables *)tables.data;
     if (tables.length < sizeof *header || !header_is_sound(header, tables.length) || !byte_entries_are_sound(header) ||
-        !added_tokens_are_sound(header))
+        !spelled_tokens_are_sound(header))
         return fail(error, DECISOR_ERROR_MODEL, "the tokenizer's tables are damaged, or from another version");
     tokenizer->tables = header;
     return true;

@@ -1,8 +1,9 @@
 /* The layout of a compiled tokenizer, in the host's byte order:
  *
- *     TokenizerTables | Merge[merge_slots] | AddedToken[added_count] | the added tokens' text
+ *     TokenizerTables | Merge[merge_slots] | SpelledToken[added_count] | SpelledToken[word_count] | their text
  *
- * Encoding needs no token's spelling, so the vocabulary is reduced to the ids of the bytes and of the merges. */
+ * Encoding needs the spelling of only the added tokens and the whole words (see whole_words.h), so the rest of the
+ * vocabulary is reduced to the ids of the bytes and of the merges. */
 #ifndef DECISOR_TEXT_TABLES_H
 #define DECISOR_TEXT_TABLES_H
 
@@ -16,7 +17,7 @@ enum {
     HASH_MAX_PROBES = 512        /* half-full tables need under a hundred, unless keys were chosen to collide */
 };
 
-typedef enum { TOKENIZER_QWEN2, TOKENIZER_GPT2, TOKENIZER_CLASS_COUNT } TokenizerClass;
+typedef enum { TOKENIZER_QWEN2, TOKENIZER_GPT2, TOKENIZER_LLAMA3, TOKENIZER_CLASS_COUNT } TokenizerClass;
 
 /* Added tokens are cut from the raw text; those flagged `normalized` afterwards, from what is left, after NFC. */
 typedef enum { ADDED_RAW, ADDED_NORMALIZED, ADDED_STAGE_COUNT } AddedStage;
@@ -28,8 +29,8 @@ typedef struct TokenizerTables {
     uint32_t id_limit;
     uint32_t merge_slots;
     uint32_t added_count;
-    uint32_t added_text_bytes;
-    uint32_t unused;        /* keeps the merges aligned to their size */
+    uint32_t word_count;
+    uint32_t text_bytes;
     uint32_t byte_ids[256]; /* NO_TOKEN for a byte that the vocabulary lacks */
     struct {
         uint32_t start, end;
@@ -43,25 +44,30 @@ typedef struct {
     uint32_t merged;
 } Merge;
 
-/* Sorted by stage, then by text. */
+/* Added tokens are sorted by stage, then by text; whole words by text. */
 typedef struct {
     uint32_t text_start, text_length;
     uint32_t id;
-} AddedToken;
+} SpelledToken;
 
 static inline const Merge *tables_merges(const TokenizerTables *tables)
 {
     return (const Merge *)(tables + 1);
 }
 
-static inline const AddedToken *tables_added(const TokenizerTables *tables)
+static inline const SpelledToken *tables_added(const TokenizerTables *tables)
 {
-    return (const AddedToken *)(tables_merges(tables) + tables->merge_slots);
+    return (const SpelledToken *)(tables_merges(tables) + tables->merge_slots);
 }
 
-static inline const char *tables_added_text(const TokenizerTables *tables)
+static inline const SpelledToken *tables_words(const TokenizerTables *tables)
 {
-    return (const char *)(tables_added(tables) + tables->added_count);
+    return tables_added(tables) + tables->added_count;
+}
+
+static inline const char *tables_text(const TokenizerTables *tables)
+{
+    return (const char *)(tables_words(tables) + tables->word_count);
 }
 
 /* Where the search for a key begins. */
@@ -88,6 +94,13 @@ static inline size_t merge_slot(const Merge *merges, uint32_t slot_count, uint32
 static inline bool byte_spells_itself(uint8_t byte)
 {
     return (byte >= 33 && byte <= 126) || (byte >= 161 && byte != 173);
+}
+
+static inline void byte_spellings(uint32_t code_points[256])
+{
+    uint32_t stand_in = 0x100;
+    for (uint32_t byte = 0; byte < 256; byte++)
+        code_points[byte] = byte_spells_itself((uint8_t)byte) ? byte : stand_in++;
 }
 
 #endif

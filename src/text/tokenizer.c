@@ -9,6 +9,7 @@
 #include "text/nfc.h"
 #include "text/split.h"
 #include "text/unicode.h"
+#include "text/whole_words.h"
 
 typedef struct {
     const TokenizerTables *tables;
@@ -19,13 +20,21 @@ typedef struct {
 
 typedef bool EncodeStep(TextEncoder *encoder, Text text, size_t limit, Error *error);
 
+static bool encode_piece(TextEncoder *encoder, Text piece, size_t limit, Error *error)
+{
+    uint32_t id = whole_word_find(encoder->tables, piece);
+    if (id == NO_TOKEN)
+        return bpe_encode(&encoder->merger, encoder->tables, piece, limit, encoder->tokens, error);
+    return piece.length > limit || token_list_append(encoder->tokens, &id, 1, error);
+}
+
 static bool encode_pieces(TextEncoder *encoder, Text text, size_t limit, Error *error)
 {
-    bool is_qwen2 = encoder->tables->tokenizer_class == TOKENIZER_QWEN2;
+    static size_t (*const splits[TOKENIZER_CLASS_COUNT])(Text, size_t) = {
+        [TOKENIZER_QWEN2] = split_qwen2, [TOKENIZER_GPT2] = split_gpt2, [TOKENIZER_LLAMA3] = split_llama3};
     for (size_t at = 0; at < size_min(text.length, limit);) {
-        size_t end = is_qwen2 ? split_qwen2(text, at) : split_gpt2(text, at);
-        Text piece = {text.data + at, end - at};
-        if (!bpe_encode(&encoder->merger, encoder->tables, piece, limit - at, encoder->tokens, error))
+        size_t end = splits[encoder->tables->tokenizer_class](text, at);
+        if (!encode_piece(encoder, (Text){text.data + at, end - at}, limit - at, error))
             return false;
         at = end;
     }

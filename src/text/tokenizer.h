@@ -1,4 +1,4 @@
-/* Byte-level BPE, giving the ids of Transformers' Qwen2Tokenizer and GPT2Tokenizer.
+/* Byte-level BPE, giving the ids of Transformers' Qwen2Tokenizer and GPT2Tokenizer, and of Llama 3's tokenizer.
  *
  * Reading tokenizer.json is slow next to a short request, so it is compiled into one block of tables that holds no
  * pointers. The block can be kept in a file and used from a mapping. */
@@ -8,7 +8,7 @@
 #include "base/json.h"
 
 /* Raise it when the tables' layout or meaning changes: it is part of the key under which they are kept. */
-enum { TOKENIZER_TABLES_VERSION = 1 };
+enum { TOKENIZER_TABLES_VERSION = 2 };
 
 /* Read-only once opened, so any number of threads may encode with it. */
 typedef struct {

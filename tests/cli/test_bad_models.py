@@ -130,6 +130,7 @@ def test_damaged_weights_with_no_manifest_to_tell(tmp_path, refused, change, cau
 
 
 BACKBONE = "backbone/config.json"
+LLAMA3 = STOCK.with_name("stock-llama3")
 WRONG_SETTINGS = [
     (ATTENTION, BACKBONE, {"model_type": "mamba"}, 'unknown architecture: model_type is "mamba"'),
     (ATTENTION, BACKBONE, {"model_type": "llama"}, "llama"),
@@ -159,7 +160,12 @@ WRONG_SETTINGS = [
     (RECURRENT, BACKBONE, {"linear_conv_kernel_dim": 3}, "linear_conv_kernel_dim"),
     (RECURRENT, "calibration.json", {"temperature_by_type": {"choice": 0, "noul": 1, "score": 1}}, "temperature"),
     (STOCK, "config.json", {"tie_word_embeddings": False}, "lm_head.weight"),
-    (STOCK, "config.json", {"rope_scaling": {"rope_type": "llama3"}}, "rope_scaling"),
+    (STOCK, "config.json", {"rope_scaling": {"rope_type": "yarn"}}, "rope_scaling"),
+    (STOCK, "config.json", {"rope_scaling": {"rope_type": "llama3"}}, "factor"),
+    (STOCK, "config.json", {"model_type": "qwen2"}, "q_proj.bias"),
+    (STOCK, "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"}, "pre_tokenizer"),
+    (LLAMA3, "tokenizer.json", {"normalizer": {"type": "NFC"}}, "normalizer"),
+    (LLAMA3, "tokenizer.json", {"model": {"vocab": {}, "merges": [], "byte_fallback": True}}, "byte_fallback"),
     (STOCK, "config.json", {"quantization_config": {"quant_method": "awq"}}, "quant_method"),
     (STOCK, "tokenizer_config.json", {"chat_template": "[INST]"}, "ChatML"),
 ]

@@ -5,6 +5,7 @@ import statistics
 
 import pytest
 from helpers import ATTENTION, ISAS, ORDER, WEIGHTS, Copy, ask, rows, send, skip_unless_cpu_runs
+from reference.json_files import read_json, write_json
 from support import MODEL_NAMES, MODELS, REQUESTS, expected, probabilities
 from tiny_packages import PLAIN_INT8_GAPS
 
@@ -13,6 +14,8 @@ PLAIN_INT4_GAPS = {
     "decision2-qwen3": 0.1177,
     "decision2-qwen35": 0.2244,
     "stock-llama": 0.0822,
+    "stock-llama3": 0.0853,
+    "stock-qwen2": 0.0549,
     "stock-qwen3": 0.0478,
     "stock-qwen35": 0.0943,
 }
@@ -44,6 +47,15 @@ def test_ids_and_read_positions(decisor, model):
 @pytest.mark.parametrize("model", MODEL_NAMES)
 def test_f32_and_usage(decisor, model):
     assert max(gaps(decisor, model, "--precision", "f32")) <= 1e-4
+
+
+def test_rope_scaling_as_transformers_5_writes_it(decisor, tmp_path):
+    source = MODELS / "stock-llama3"
+    model = Copy(source, tmp_path)
+    config = read_json(source / "config.json")
+    config["rope_parameters"] = config.pop("rope_scaling") | {"rope_theta": config.pop("rope_theta")}
+    write_json(model.folder / "config.json", config)
+    assert ask(decisor, model.folder, ORDER, "--precision", "f32") == ask(decisor, source, ORDER, "--precision", "f32")
 
 
 @pytest.mark.parametrize("isa", ISAS)

@@ -120,6 +120,16 @@ def test_plain_rounding_follows_the_librarys_rule(decisor, tmp_path, source):
                 assert (levels[at : at + 32], scales[g], zeros[g]) == round_as_the_library(row[at : at + 32], entry[0])
 
 
+def test_biases_are_copied_and_the_integer_kernels_add_them(decisor, tmp_path):
+    source, new = MODELS / "stock-qwen2", tmp_path / "new"
+    quantize(decisor, source, new)
+    before, after = ({k: v for k, v in Weights(f).entries.items() if k.endswith(".bias")} for f in (source, new))
+    assert len(before) == 6 and after == before
+    exact, fast = (ask(decisor, new, ORDER, "--precision", name)["answers"].values() for name in ("f32", "q8"))
+    for wanted, given in zip(exact, fast, strict=True):
+        assert probabilities(given) == pytest.approx(probabilities(wanted), abs=0.02)
+
+
 LOUD = (3, 17, 40)  # channels
 
 

@@ -41,6 +41,7 @@ SCRIPTS = {
     "emoji": [*span(0x1F600, 0x1F64F), "\U0001f469\u200d\U0001f4bb", "\u2764\ufe0f", "\U0001f1ee\U0001f1f3", "\u20e3"],
     "recent": span(0x105C0, 0x105E4) + span(0x11380, 0x113D0) + span(0x11930, 0x11943) + span(0x16D63, 0x16D79),
     "unassigned or new": span(0x10940, 0x10959) + span(0x323A8, 0x323B8) + ["\ue000", "\uffff", "\U0010ffff"],
+    "whole words": [" déjà", "Führer", "Cutting", " December", "!?", "14", "123", "AC", "<|eot_id|>", "<|eot_id"],
     "added": ["<|im_start|>", "<|im_end|>", "<|endoftext|>", "<think>", "</think>", "<tool_call>", "<|", "<|im_end"],
 }
 
@@ -86,20 +87,43 @@ def stock_llama():
     return ROOT / "tests/models/stock-llama"
 
 
-@pytest.fixture(
-    scope="module", params=[("kai", "Qwen2Tokenizer"), ("stock_llama", "GPT2Tokenizer")], ids=lambda p: p[0]
-)
+@pytest.fixture(scope="module")
+def stock_llama3():
+    return ROOT / "tests/models/stock-llama3"
+
+
+@pytest.fixture(scope="module")
+def kai_as_llama3(kai, stock_llama3, tmp_path_factory):
+    """A real vocabulary under Llama 3's rules. With one merge in 50 gone, thousands of tokens are only found whole."""
+    folder = tmp_path_factory.mktemp("kai-as-llama3")
+    real = json.loads((kai / "tokenizer.json").read_bytes())["model"]
+    definition = json.loads((stock_llama3 / "tokenizer.json").read_bytes())
+    definition["model"] |= {"vocab": real["vocab"], "merges": [m for i, m in enumerate(real["merges"]) if i % 50 != 7]}
+    (folder / "tokenizer.json").write_text(json.dumps(definition))
+    shutil.copy(stock_llama3 / "tokenizer_config.json", folder)
+    return folder
+
+
+CLASSES = {"kai": "Qwen2Tokenizer", "stock_llama": "GPT2Tokenizer", "stock_llama3": "TokenizersBackend"}
+
+
+@pytest.fixture(scope="module", params=CLASSES)
 def model(request):
-    name, class_name = request.param
-    folder = request.getfixturevalue(name)
+    folder = request.getfixturevalue(request.param)
     reference = transformers.AutoTokenizer.from_pretrained(folder)
-    assert type(reference).__name__ == class_name
+    assert type(reference).__name__ == CLASSES[request.param]
     return folder, reference
 
 
 def test_published_vectors(kai, data_folder):
     rows = [json.loads(line) for line in (data_folder / "formats/tokenizer/qwen2.jsonl").read_bytes().splitlines()]
     assert encode(kai, [row["text"] for row in rows]) == [row["ids"] for row in rows]
+
+
+def test_every_token_of_a_real_vocabulary_is_found_whole(kai_as_llama3):
+    reference = transformers.AutoTokenizer.from_pretrained(kai_as_llama3)
+    words = reference.backend_tokenizer.decode_batch([[index] for index in range(151_643)])
+    assert_same_ids(kai_as_llama3, reference, ["\t".join(words[at : at + 100]) for at in range(0, len(words), 100)])
 
 
 def test_mixed_scripts(model):
@@ -147,10 +171,15 @@ ADDED_TOKEN_SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("class_name", ["Qwen2Tokenizer", "Qwen2TokenizerFast", "GPT2Tokenizer", "GPT2TokenizerFast"])
+GENERIC_CLASSES = ["PreTrainedTokenizer", "PreTrainedTokenizerFast", "TokenizersBackend"]
+
+
+@pytest.mark.parametrize(
+    "class_name", ["Qwen2Tokenizer", "Qwen2TokenizerFast", "GPT2Tokenizer", "GPT2TokenizerFast", *GENERIC_CLASSES]
+)
 @pytest.mark.parametrize("case", ADDED_TOKEN_SETTINGS)
-def test_added_tokens(class_name, case, tmp_path):
-    """The definition also asks for things that Transformers discards, and lacks most bytes."""
+def test_added_tokens(class_name, case, stock_llama3, tmp_path):
+    """The definition lacks most bytes, and asks the named classes for things that Transformers discards."""
     tokens = [added("<a>"), added("<a>b", special=True), added("a<", normalized=True), added("é", normalized=True)]
     vocabulary = {token: i for i, token in enumerate(["a", "b", "c", "<", ">", "ab", "bc", "abc"])}
     definition = {
@@ -159,6 +188,10 @@ def test_added_tokens(class_name, case, tmp_path):
         "pre_tokenizer": {"type": "Whitespace"},
         "model": {"type": "BPE", "ignore_merges": True, "unk_token": "c", "vocab": vocabulary, "merges": ["a b"]},
     }
+    if class_name in GENERIC_CLASSES:
+        llama3 = json.loads((stock_llama3 / "tokenizer.json").read_bytes())
+        definition |= {"normalizer": None, "pre_tokenizer": llama3["pre_tokenizer"]}
+        definition["model"] |= {"unk_token": None, "ignore_merges": class_name != "TokenizersBackend"}
     (tmp_path / "tokenizer.json").write_text(json.dumps(definition))
     config = {"tokenizer_class": class_name, **ADDED_TOKEN_SETTINGS[case]}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))

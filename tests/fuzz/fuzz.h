@@ -17,16 +17,20 @@ static inline void require(bool holds, const char *property)
     abort();
 }
 
-/* A Decision 2.0 package with Qwen2's tokenizer, or a stock one with GPT-2's; opened once, without weights. */
-static inline const Model *tiny_model(bool is_stock)
+enum { TINY_MODEL_COUNT = 3 };
+
+/* A Decision 2.0 package with Qwen2's tokenizer, or a stock one with GPT-2's or Llama 3's; opened once, without
+ * weights. */
+static inline const Model *tiny_model(size_t index)
 {
-    static Model *models[2];
+    static const char *const folders[] = {"models/decision2-qwen3", "models/stock-llama", "models/stock-llama3"};
+    static Model *models[TINY_MODEL_COUNT];
     decisor_options options = {.size = sizeof options, .flags = DECISOR_NO_WEIGHTS};
     Error error = {DECISOR_OK, ""};
-    if (!models[is_stock])
-        decisor_open(is_stock ? "models/stock-llama" : "models/decision2-qwen3", &options, &models[is_stock], &error);
-    require(models[is_stock] != NULL, error.message);
-    return models[is_stock];
+    if (!models[index])
+        decisor_open(folders[index], &options, &models[index], &error);
+    require(models[index] != NULL, error.message);
+    return models[index];
 }
 
 #endif

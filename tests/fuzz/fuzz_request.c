@@ -41,6 +41,6 @@ static void body_check(Text body, Dialect dialect, const Model *model)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     for (Dialect dialect = DIALECT_SYSTEM_ONE; dialect <= DIALECT_DECISIONS; dialect++)
-        body_check((Text){(const char *)data, size}, dialect, tiny_model((size + dialect) % 2));
+        body_check((Text){(const char *)data, size}, dialect, tiny_model((size + dialect) % TINY_MODEL_COUNT));
     return 0;
 }

@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     Text before = {(const char *)data, utf8_valid_length((const char *)data, size)};
     size_t rest = size_min(before.length + 1, size);
     Text after = {before.data + rest, utf8_valid_length(before.data + rest, size - rest)};
-    text_check(&tiny_model(false)->family.tokenizer, before, after);
-    text_check(&tiny_model(true)->family.tokenizer, before, after);
+    for (size_t i = 0; i < TINY_MODEL_COUNT; i++)
+        text_check(&tiny_model(i)->family.tokenizer, before, after);
     return 0;
 }

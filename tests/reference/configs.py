@@ -123,6 +123,39 @@ def llama_config(shape: Shape) -> JsonObject:
     return config
 
 
+def llama3_config(shape: Shape) -> JsonObject:
+    """The original context is so short that the test requests meet all three bands of the RoPE scaling."""
+    return llama_config(shape) | {
+        "head_dim": shape.head_dim,
+        "max_position_embeddings": 131072,
+        "rope_scaling": {
+            "factor": 8.0,
+            "high_freq_factor": 4.0,
+            "low_freq_factor": 1.0,
+            "original_max_position_embeddings": 160,
+            "rope_type": "llama3",
+        },
+        "rope_theta": 500000.0,
+    }
+
+
+def qwen2_config(shape: Shape) -> JsonObject:
+    """As Qwen2.5's: it names a sliding window that is not in use, and says nothing of its biases."""
+    config = _common(shape) | {
+        "architectures": ["Qwen2ForCausalLM"],
+        "model_type": "qwen2",
+        "max_position_embeddings": 32768,
+        "max_window_layers": 1,
+        "rope_theta": 1000000.0,
+        "sliding_window": 32,
+        "torch_dtype": "bfloat16",
+        "transformers_version": "4.43.1",
+        "use_sliding_window": False,
+    }
+    del config["attention_bias"], config["head_dim"], config["dtype"]
+    return config
+
+
 def _common(shape: Shape) -> JsonObject:
     return asdict(shape) | {
         "attention_bias": False,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from .configs import DeltaNetShape, Shape, llama_config, qwen3_config, qwen35_config
+from .configs import DeltaNetShape, Shape, llama3_config, llama_config, qwen2_config, qwen3_config, qwen35_config
 from .json_files import JsonObject
 from .packages import Decision2Package, StockPackage
 from .prompts import LETTER_PAIRS, decision2_segments, stock_question_text, stock_state_text
@@ -49,6 +49,14 @@ MODELS: dict[str, tuple[TinyTokenizer, Decision2Package | StockPackage]] = {
     "stock-llama": (
         TinyTokenizer("smollm", with_codes=True),
         StockPackage(llama_config(Shape(800, 96, 112, 2, 3, 1, 32)), "BF16", seed=3),
+    ),
+    "stock-llama3": (
+        TinyTokenizer("llama3", with_codes=True),
+        StockPackage(llama3_config(Shape(816, 32, 32, 2, 2, 1, 32)), "BF16", seed=6),
+    ),
+    "stock-qwen2": (
+        TinyTokenizer("qwen2", with_codes=True),
+        StockPackage(qwen2_config(Shape(800, 64, 32, 2, 4, 2, 16)), "BF16", seed=7),
     ),
     "stock-qwen3": (
         TinyTokenizer("qwen3", with_codes=True),
@@ -118,12 +126,15 @@ def write_line_per_member(path: Path, members: JsonObject) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", nargs="?", type=Path, default=Path(__file__).resolve().parents[1] / "models")
-    out: Path = parser.parse_args().out
+    parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS), help="the packages to make")
+    arguments = parser.parse_args()
+    out: Path = arguments.out
     torch.set_num_threads(1)  # the order of sums, and so the last digits, must not depend on the core count
 
     out.mkdir(parents=True, exist_ok=True)
     write_line_per_member(out / "requests.json", REQUESTS)
-    for name, (tokenizer, package) in MODELS.items():
+    for name in arguments.only:
+        tokenizer, package = MODELS[name]
         folder = out / name
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()

@@ -16,6 +16,7 @@ from .weight_files import StoredTensor
 _TORCH_DTYPES = {"F32": "float32", "BF16": "bfloat16", "F16": "float16"}
 _NORM_DEVIATION = 0.2
 _BIAS_DEVIATION = 0.2
+_QKV_BIAS_DEVIATION = 0.7  # a lost bias must show even at 4 bits
 _QUERY_KEY_NORM_MEAN = 1.3  # attention scores get a deviation of about its square
 _OUTPUT_GAIN = 0.5  # of the projections that add to the residual stream
 _READOUT_GAIN = 1.2  # about the deviation of a stock model's logits
@@ -54,7 +55,7 @@ class RandomTensor:
 
 
 def backbone_tensors(config: JsonObject) -> Iterator[RandomTensor]:
-    """The tensors of a flat `qwen3`, `qwen3_5_text` or `llama` config, named without a prefix."""
+    """The tensors of a flat `qwen2`, `qwen3`, `qwen3_5_text` or `llama` config, named without a prefix."""
     hidden, inner = config["hidden_size"], config["intermediate_size"]
     yield readout_tensor("embed_tokens", config)
     yield _norm("norm", hidden, config)
@@ -122,7 +123,10 @@ def _attention(config: JsonObject) -> Iterator[RandomTensor]:
     yield _linear("self_attn.k_proj", key_width, hidden, _QUERY_KEY_NORM_MEAN)
     yield _linear("self_attn.v_proj", key_width, hidden)
     yield _linear("self_attn.o_proj", hidden, query_width, _OUTPUT_GAIN)
-    if config["model_type"] != "llama":
+    if config["model_type"] == "qwen2":
+        for name, width in (("q_proj", query_width), ("k_proj", key_width), ("v_proj", key_width)):
+            yield RandomTensor(f"self_attn.{name}.bias", (width,), 0.0, _QKV_BIAS_DEVIATION)
+    elif config["model_type"] != "llama":
         yield _norm("self_attn.q_norm", head_dim, config, _QUERY_KEY_NORM_MEAN)
         yield _norm("self_attn.k_norm", head_dim, config, _QUERY_KEY_NORM_MEAN)
 

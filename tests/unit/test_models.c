@@ -54,13 +54,13 @@ static bool has_media(const Json *request)
 
 TEST(f32_equals_transformers)
 {
-    static const char *const folders[] = {ATTENTION_MODEL,      RECURRENT_MODEL,       "models/stock-llama",
-                                          "models/stock-qwen3", "models/stock-qwen35", NONCAUSAL_MODEL,
-                                          BIDIR_MODEL};
+    static const char *const folders[] = {ATTENTION_MODEL,       RECURRENT_MODEL,      "models/stock-llama",
+                                          "models/stock-llama3", "models/stock-qwen2", "models/stock-qwen3",
+                                          "models/stock-qwen35", NONCAUSAL_MODEL,      BIDIR_MODEL};
     skip_unless_cpu_runs(*state);
     for (size_t m = 0; m < COUNT_OF(folders); m++) {
         Arena arena = {0};
-        const Json *requests = file_parsed(&arena, m < 5 ? "models/requests" : "models3/requests", ".json");
+        const Json *requests = file_parsed(&arena, m < 7 ? "models/requests" : "models3/requests", ".json");
         const Json *expected = file_parsed(&arena, folders[m], ".expected.json");
         decisor_model *model =
             model_opened(folders[m], (decisor_options){.precision = "f32", .isa = *state, .flags = DECISOR_RAW_INPUT});

@@ -13,18 +13,24 @@
 #define DOT_BELOW "\xCC\xA3"
 #define QWEN2(settings) "{\"tokenizer_class\": \"Qwen2Tokenizer\"" settings "}"
 #define GPT2(settings) "{\"tokenizer_class\": \"GPT2TokenizerFast\"" settings "}"
+#define LLAMA3 "{\"tokenizer_class\": \"PreTrainedTokenizerFast\"}"
 #define MODEL(vocabulary, merges) "{\"model\": {\"vocab\": {" vocabulary "}, \"merges\": [" merges "]}}"
 
 static const char definition[] =
     "{\"added_tokens\": [{\"id\": 27, \"content\": \"<x>\", \"normalized\": false},"
     "                    {\"id\": 28, \"content\": \"<x>>\", \"normalized\": false},"
     "                    {\"id\": 29, \"content\": \"b<\", \"normalized\": true}],"
-    " \"model\": {\"type\": \"BPE\", \"vocab\": {"
+    " \"pre_tokenizer\": {\"type\": \"Sequence\", \"pretokenizers\": ["
+    "  {\"type\": \"Split\", \"behavior\": \"Isolated\", \"invert\": false, \"pattern\": {\"Regex\":"
+    "   \"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\\\r\\\\n\\\\p{L}\\\\p{N}]?\\\\p{L}+|\\\\p{N}{1,3}|"
+    " ?[^\\\\s\\\\p{L}\\\\p{N}]+[\\\\r\\\\n]*|\\\\s*[\\\\r\\\\n]+|\\\\s+(?!\\\\S)|\\\\s+\"}},"
+    "  {\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"use_regex\": false}]},"
+    " \"model\": {\"type\": \"BPE\", \"ignore_merges\": true, \"vocab\": {"
     "  \"a\": 0, \"b\": 1, \"s\": 2, \"'\": 3, \"1\": 4, \"Ġ\": 5, \"Ċ\": 6, \"Ã\": 7, \"©\": 8, \"e\": 9, \"Ì\": 10,"
     "  \"ģ\": 11, \"S\": 12, \"!\": 13, \"aa\": 14, \"ab\": 15, \"aaaa\": 16, \"Ġa\": 17, \"'s\": 18, \"11\": 19,"
     "  \"Ã©\": 20, \"ĊĊ\": 21, \"ĠĠ\": 22, \"sa\": 23, \"'S\": 24, \"Sa\": 25, \"!Ċ\": 26},"
     " \"merges\": [\"a a\", \"a b\", [\"aa\", \"aa\"], [\"Ġ\", \"a\"], \"s a\", \"S a\", \"' s\", \"' S\", \"1 1\","
-    "              \"Ã ©\", \"Ċ Ċ\", \"Ġ Ġ\", \"! Ċ\"]}}";
+    "              \"Ã ©\", \"Ċ Ċ\", \"Ġ Ġ\"]}}";
 
 typedef struct {
     Buffer tables;
@@ -85,6 +91,15 @@ static void test_ids(void **state)
         assert_ids(QWEN2(""), text_of(cases[i].text), cases[i].qwen2);
         assert_ids(GPT2(""), text_of(cases[i].text), cases[i].gpt2);
     }
+}
+
+static void test_llama3(void **state)
+{
+    (void)state;
+    assert_ids(LLAMA3, text_of("11111"), "19 4 19");
+    assert_ids(LLAMA3, text_of("e" ACUTE "é"), "9 10 11 20");
+    assert_ids(LLAMA3, text_of("a!\n"), "0 26"); /* no merge leads to it */
+    assert_ids(QWEN2(""), text_of("a!\n"), "0 13 6");
 }
 
 static void test_unknown_bytes_are_skipped(void **state)
@@ -238,11 +253,10 @@ static void test_tables_of_the_wrong_size(void **state)
 }
 
 /* Damage may change the ids, but they stay inside the embedding table. */
-static void test_damaged_tables(void **state)
+static void assert_survives_damage(const char *config)
 {
-    (void)state;
-    Fixture fixture = fixture_open(QWEN2(""));
-    Text text = text_of("aaaab's e" ACUTE "11  <x>>b<!\n\n<|endoftext|>");
+    Fixture fixture = fixture_open(config);
+    Text text = text_of("aaaab's e" ACUTE "11  <x>>b<!\n\n<|endoftext|>a!\n");
     uint8_t *bytes = (uint8_t *)fixture.tables.data;
     for (size_t bit = 0; bit < 8 * fixture.tables.length; bit++) {
         bytes[bit / 8] ^= (uint8_t)(1U << bit % 8);
@@ -258,10 +272,18 @@ static void test_damaged_tables(void **state)
     buffer_free(&fixture.tables);
 }
 
+static void test_damaged_tables(void **state)
+{
+    (void)state;
+    assert_survives_damage(QWEN2(""));
+    assert_survives_damage(LLAMA3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_ids),
+        cmocka_unit_test(test_llama3),
         cmocka_unit_test(test_unknown_bytes_are_skipped),
         cmocka_unit_test(test_tokens_added_by_the_config),
         cmocka_unit_test(test_count_before),

@@ -6,7 +6,7 @@ static bool decision3_open(Family *family, Error *error)
 {
     const Json *settings = family->package->settings;
     family->lists_questions = !json_is_missing(json_get(settings, "prompt_layout"));
-    CodePrompt *prompt = code_prompt_open(family, true, error);
+    CodePrompt *prompt = code_prompt_open(family, chatml_think_format, error);
     if (!prompt)
         return false;
     for (size_t i = 0; i < MAX_OPTIONS; i++) {

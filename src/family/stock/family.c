@@ -13,7 +13,7 @@ static bool code_try(const Family *family, const TokenList *before, size_t index
     uint32_t *id = &prompt->code_ids[index];
     Buffer text = {0};
     TokenList after = {0};
-    buffer_printf(&text, "%s%s", prompt->generation_prompt, prompt->codes[index]);
+    buffer_printf(&text, "%s%s", prompt->format->generation_prompt, prompt->codes[index]);
     bool ok = family_find_token(family, prompt->codes[index], id, error) &&
               family_encode_buffer(family, &text, (LiteralSpan){0}, &after, error);
     if (!ok || after.count != before->count + 1 || after.ids[before->count] != *id ||
@@ -33,7 +33,7 @@ static bool codes_find(const Family *family, Error *error)
         return fail_memory(error);
     TokenList before = {0};
     size_t count = 0;
-    bool ok = tokenizer_encode(&family->tokenizer, text_of(prompt->generation_prompt), &before, error);
+    bool ok = tokenizer_encode(&family->tokenizer, text_of(prompt->format->generation_prompt), &before, error);
     for (int i = 0; ok && count < MAX_OPTIONS && i < LETTERS + LETTERS * LETTERS; i++) {
         letters[count][0] = (char)('A' + (i < LETTERS ? i : i / LETTERS - 1));
         letters[count][1] = (char)(i < LETTERS ? 0 : 'A' + i % LETTERS);
@@ -50,7 +50,7 @@ static bool codes_find(const Family *family, Error *error)
 static bool stock_open(Family *family, Error *error)
 {
     const Text *template = family->package->own;
-    return code_prompt_open(family, text_contains(*template, "<think>"), error) && codes_find(family, error);
+    return code_prompt_open(family, chat_format_find(*template), error) && codes_find(family, error);
 }
 
 static bool stock_load_weights(Family *family, Error *error)

@@ -1,8 +1,9 @@
 /* An ordinary Transformers checkpoint: config.json, a tokenizer with a chat template, and safetensors weights. */
+#include "family/chat_format.h"
 #include "family/registry.h"
 #include "package/checkpoint.h"
 
-/* The template is the package's `own`. It is only searched for markers, never run. */
+/* The template is the package's `own`. */
 static bool template_read(Package *package, Error *error)
 {
     static const char name[] = "chat_template.jinja";
@@ -28,9 +29,9 @@ static bool template_read(Package *package, Error *error)
                 chosen = json_get(&named->items[i], "template");
         *template = json_text(chosen);
     }
-    return text_contains(*template, "<|im_start|>") ||
-           fail(error, DECISOR_ERROR_MODEL,
-                "the chat template is missing or has no <|im_start|>; a stock model must be a ChatML instruct model");
+    return chat_format_find(*template) || fail(error, DECISOR_ERROR_MODEL,
+                                               "the chat template is missing or of an unknown format; a stock model "
+                                               "must be an instruct model that takes ChatML or Llama 3's format");
 }
 
 static bool layout_detect(Package *package, bool *is_match, Error *error)
