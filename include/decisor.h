@@ -50,7 +50,7 @@ typedef void (*decisor_progress)(void *context, const char *stage, const char *i
 
 enum {
     DECISOR_NO_WEIGHTS = 1 << 0,     /* fetch and load only what decisor_tokens() and decisor_describe() need */
-    DECISOR_NO_SHARE = 1 << 1,       /* compute every question's row alone; the answers are the same, only slower */
+    DECISOR_NO_SHARE = 1 << 1,       /* compute every question's prompt alone; the answers are the same, only slower */
     DECISOR_OFFLINE = 1 << 2,        /* never download */
     DECISOR_UPDATE = 1 << 3,         /* ask the hub where a branch points now, even if the model is in the cache */
     DECISOR_VERIFY = 1 << 4,         /* hash every file again; decisor_resolve() downloads a damaged one again */
@@ -146,7 +146,7 @@ DECISOR_API decisor_status decisor_submit(decisor_model *model, const decisor_re
  * request has ended is harmless. */
 DECISOR_API void decisor_cancel(decisor_model *model, uint64_t ticket);
 
-/* Gives the token rows that decisor_ask() would compute: {"rows": {ID: {"ids": [...], "read_at": [...]}}}. */
+/* Gives the prompts' tokens that decisor_ask() would compute: {"rows": {ID: {"ids": [...], "read_at": [...]}}}. */
 DECISOR_API decisor_status decisor_tokens(decisor_model *model, const decisor_request *request, char **rows,
                                           decisor_error *error);
 
