@@ -25,6 +25,7 @@ import checkout
 import make_package
 import program
 import report
+import shapes
 import torch
 import transformers
 import workloads
@@ -131,7 +132,7 @@ def main() -> None:
     results = Results(machine_of(settings))
     for shape in arguments.shapes:
         print(f"{SHAPES[shape]}, at {time.perf_counter() - start:.0f} s", file=sys.stderr)
-        folder = made_once(settings.work / shape, partial(make_package.write, make_package.PACKAGES[shape]))
+        folder = made_once(settings.work / shape, partial(make_package.write, shapes.PACKAGES[shape]))
         if races := [name for name in RACES[shape] if name in arguments.only]:
             results = apart(race_all, folder, shape, races, settings, results)
         measure_alone(folder, shape, arguments.only, settings, results)

@@ -20,7 +20,6 @@ import checkout
 import library
 import outliers
 import torch
-from make_package import enlarge_embedding
 from probabilities import Probabilities, largest_difference, probabilities_of
 from reference.configs import DeltaNetShape, Shape, qwen3_config, qwen35_config
 from reference.convert_compressed import Compressed
@@ -31,6 +30,7 @@ from reference.json_files import JsonObject
 from reference.make_formats import write_original
 from reference.packages import Decision2Package
 from reference.sample_requests import REQUESTS
+from shapes import enlarge_embedding
 
 LIMIT = 2.0
 SHAPE = Shape(576, 512, 1024, 4, 8, 8, 64)

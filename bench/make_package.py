@@ -8,7 +8,7 @@ from pathlib import Path
 
 import checkout
 import outliers
-from reference.json_files import JsonObject, read_json
+from reference.json_files import read_json
 from reference.manifest import MANIFEST
 from reference.packages import Decision2Package, Decision3Package
 from shapes import PACKAGES

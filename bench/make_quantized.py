@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy
-from make_package import enlarge_embedding, write_tokenizer
+from make_package import write_tokenizer
 from reference.configs import DeltaNetShape, Shape, TowerShape, qwen35_config, vision_language_config
 from reference.json_files import JsonObject, read_json, write_json
 from reference.manifest import MANIFEST
 from reference.packages import Decision2Package, Decision3Package, write_shards
 from reference.random_weights import RandomTensor, backbone_tensors
 from reference.weight_files import ELEMENT_BYTES, StoredTensor
+from shapes import enlarge_embedding
 
 LEVEL_DEVIATION = math.sqrt((16**2 - 1) / 12)
 PERIOD = 1_000_003  # random values repeat after this many, which no row's length divides

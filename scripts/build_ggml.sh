@@ -23,7 +23,7 @@ cuda)
     ;;
 metal) set -- -DGGML_METAL=ON "$@" ;;
 vulkan) set -- -DGGML_VULKAN=ON -DGGML_METAL=OFF "$@" ;;
-cpu) set -- -DGGML_METAL=OFF "$@" ;;
+cpu) set -- -DGGML_METAL=OFF -DGGML_LLAMAFILE=ON "$@" ;;
 *) echo "build_ggml.sh: unknown kind $kind; choose from cuda, metal, vulkan and cpu" >&2 && exit 2 ;;
 esac
 

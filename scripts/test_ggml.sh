@@ -11,7 +11,7 @@ prefix=$PWD/build/ggml/$kind
 sdk=$PWD/build/ggml/vulkan-sdk
 
 case $kind in
-cpu) set -- -DGGML_LLAMAFILE=ON -DGGML_OPENMP=OFF -DCMAKE_CXX_FLAGS_RELEASE="-O1 -fpeel-loops -DNDEBUG -w" -DCMAKE_C_FLAGS_RELEASE="-O1 -DNDEBUG -w" ;;
+cpu) set -- -DGGML_OPENMP=OFF -DCMAKE_CXX_FLAGS_RELEASE="-O1 -fpeel-loops -DNDEBUG -w" -DCMAKE_C_FLAGS_RELEASE="-O1 -DNDEBUG -w" ;;
 cuda) set -- && export CUDAARCHS="${CUDAARCHS:-90-real}" ;;
 vulkan)
     [ -e "$sdk/bin/glslc" ] || micromamba create --quiet --yes --prefix "$sdk" --channel conda-forge \

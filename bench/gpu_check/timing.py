@@ -18,7 +18,7 @@ ROW_TOKENS = (100, 500)
 CLIENTS = 64
 _SECONDS = 3.0  # for each figure
 _WARMING_RUNS = 3  # a device compiles a shape's work on the first, and records it on the second
-_WORDS = (" a", " the", " of", " and", " to", " is", " in")
+_DIGITS = "0123456789"  # each is one token
 
 
 class Requests:
@@ -27,14 +27,12 @@ class Requests:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._random = random.Random(0)
-        empty = self.length(self._request("."))
-        self._words = [word for word in _WORDS if self.length(self._request("." + word * 4)) == empty + 4]
-        self._shortest = empty
+        self._shortest = self.length(self._request("0")) - 1
 
     def of_length(self, tokens: int) -> Iterator[Request]:
         """The tiny tokenizer may spell the prompt's own words in more than `tokens`; length() tells."""
         while True:
-            yield self._request("." + "".join(self._random.choices(self._words, k=max(tokens - self._shortest, 12))))
+            yield self._request("".join(self._random.choices(_DIGITS, k=max(tokens - self._shortest, 12))))
 
     def length(self, request: Request) -> int:
         return len(self._model.tokens(request)["rows"]["q"]["ids"])

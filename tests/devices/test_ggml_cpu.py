@@ -104,9 +104,7 @@ def test_a_pool_that_is_full_gives_way_and_long_rows_run_layer_by_layer(env, nam
     """Two MiB hold a few of these prefixes. The last rows are too long for one block, and for one graph."""
     requests = [request for seed in (1, 2, 1) for request in grown_requests(seed, False)]
     question = {"q": {"type": "noul", "instructions": "Late?"}}
-    requests += [
-        {"state": " a" * count, "questions": question, "options": {"long_context": True}} for count in lengths
-    ]
+    requests += [{"state": " a" * count, "questions": question, "options": {"long_context": True}} for count in lengths]
     with (
         Server("-m", PACKAGES[name], *EXACT, "--cache-mb", 2, env=env) as device,
         Server("-m", PACKAGES[name], "--precision", "f32", "--threads", 1, env=env) as cpu,
