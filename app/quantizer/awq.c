@@ -50,29 +50,29 @@ static void layer_begin(Awq *awq, size_t layer)
 /* An input can be scaled only if something ahead of it can take the inverse: a norm, or the rows of up_proj. */
 static bool linear_scale(Awq *awq, LinearRole linear)
 {
-    const LinearGroup *tensors = linear_of(awq, linear);
+    const LinearGroup *linears = linear_of(awq, linear);
     Gram *gram = &awq->grams[linear];
     float *scales = awq->scales[linear];
     if (!gram_factor(gram, &awq->work))
         return fail(awq->error, DECISOR_ERROR_MODEL, "the input of %s is not finite; the model's weights are damaged",
-                    tensors->matrices[0]->name);
-    if (tensors->norm || (linear == LINEAR_MLP_OUT && linear_of(awq, LINEAR_MLP_IN)->is_quantized))
-        return scales_search(awq->quantizer, tensors, gram, scales, awq->error) &&
-               (!tensors->norm || scales_fold(awq->quantizer, tensors, scales, awq->error));
-    for (size_t i = 0; i < tensors->inputs; i++)
+                    linears->matrices[0]->name);
+    if (linears->norm || (linear == LINEAR_MLP_OUT && linear_of(awq, LINEAR_MLP_IN)->is_quantized))
+        return scales_search(awq->quantizer, linears, gram, scales, awq->error) &&
+               (!linears->norm || scales_fold(awq->quantizer, linears, scales, awq->error));
+    for (size_t i = 0; i < linears->inputs; i++)
         scales[i] = 1;
     return true;
 }
 
 static bool linear_round(const Awq *awq, LinearRole linear)
 {
-    const LinearGroup *tensors = linear_of(awq, linear);
-    for (size_t i = 0; i < tensors->matrix_count; i++) {
-        bool is_up = linear == LINEAR_MLP_IN && i + 1 == tensors->matrix_count;
+    const LinearGroup *linears = linear_of(awq, linear);
+    for (size_t i = 0; i < linears->matrix_count; i++) {
+        bool is_up = linear == LINEAR_MLP_IN && i + 1 == linears->matrix_count;
         RoundingOptions options = {&awq->grams[linear], awq->scales[linear],
                                    is_up && linear_of(awq, LINEAR_MLP_OUT)->is_quantized ? awq->scales[LINEAR_MLP_OUT]
                                                                                          : NULL};
-        if (!matrix_round(awq->quantizer, tensors->matrices[i], options, awq->error))
+        if (!matrix_round(awq->quantizer, linears->matrices[i], options, awq->error))
             return false;
     }
     return true;

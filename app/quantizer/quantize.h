@@ -30,6 +30,6 @@ typedef struct {
 } QuantizeResult;
 
 /* The folder appears only once the package in it has loaded and answered. */
-bool quantize(const QuantizeOptions *order, QuantizeResult *outcome, Error *error);
+bool quantize(const QuantizeOptions *given, QuantizeResult *result, Error *error);
 
 #endif

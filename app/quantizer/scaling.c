@@ -23,17 +23,17 @@ typedef struct {
 typedef struct {
     const Quantizer *quantizer;
     size_t inputs;
-    SampledPanel probes[GROUP_MATRICES * SAMPLED_PANELS];
-    size_t probe_count;
+    SampledPanel panels[GROUP_MATRICES * SAMPLED_PANELS];
+    size_t panel_count;
     float *scales, *importances; /* [CANDIDATES][inputs]; the importances are those of scaled weights */
 } ScaleSearch;
 
-static void probes_place(ScaleSearch *search, const Tensor *matrix, Arena *arena)
+static void panels_sample(ScaleSearch *search, const Tensor *matrix, Arena *arena)
 {
     size_t panels = divide_up(matrix->shape[0], PANEL);
     size_t count = size_min(panels, SAMPLED_PANELS);
     for (size_t i = 0; i < count; i++)
-        search->probes[search->probe_count++] = (SampledPanel){.matrix = matrix,
+        search->panels[search->panel_count++] = (SampledPanel){.matrix = matrix,
                                                                .panel = i * panels / count,
                                                                .weight = (double)panels / (double)count,
                                                                .sizes = arena_array(arena, float, search->inputs)};
@@ -42,16 +42,16 @@ static void probes_place(ScaleSearch *search, const Tensor *matrix, Arena *arena
 static void sizes_task(void *context, size_t item, size_t thread)
 {
     const ScaleSearch *search = context;
-    const SampledPanel *probe = &search->probes[item];
+    const SampledPanel *sampled = &search->panels[item];
     size_t group = search->quantizer->scheme.group;
     float *weights = search->quantizer->threads[thread].weights;
-    (void)panel_load(probe->matrix, probe->panel, weights); /* rounding refuses what is not finite */
+    (void)panel_load(sampled->matrix, sampled->panel, weights); /* rounding refuses what is not finite */
     for (size_t start = 0; start < search->inputs; start += group) {
         Range range = range_of(weights + start * PANEL, group);
         for (size_t r = 0; r < PANEL; r++) {
             float inverse = 1 / (fmaxf(range.high[r], -range.low[r]) + 1e-20F);
             for (size_t i = start; i < start + group; i++)
-                probe->sizes[i] += fabsf(weights[i * PANEL + r]) * inverse;
+                sampled->sizes[i] += fabsf(weights[i * PANEL + r]) * inverse;
         }
     }
 }
@@ -62,8 +62,8 @@ static void candidates_make(const ScaleSearch *search, const Gram *gram)
     size_t inputs = search->inputs;
     for (size_t i = 0; i < inputs; i++) {
         double size = 1e-6;
-        for (const SampledPanel *probe = search->probes; probe < search->probes + search->probe_count; probe++)
-            size += probe->weight * probe->sizes[i];
+        for (const SampledPanel *sampled = search->panels; sampled < search->panels + search->panel_count; sampled++)
+            size += sampled->weight * sampled->sizes[i];
         float input_log = logf(gram->importances[i]) / 2;
         float weight_log = logf((float)size);
         for (size_t c = 1; c < CANDIDATES; c++) {
@@ -102,13 +102,13 @@ static double group_error(const float *weights, const float *scales, const float
 static void errors_task(void *context, size_t item, size_t thread)
 {
     ScaleSearch *search = context;
-    SampledPanel *probe = &search->probes[item];
+    SampledPanel *sampled = &search->panels[item];
     size_t group = search->quantizer->scheme.group;
     float *weights = search->quantizer->threads[thread].weights;
-    (void)panel_load(probe->matrix, probe->panel, weights);
+    (void)panel_load(sampled->matrix, sampled->panel, weights);
     for (size_t start = 0; start < search->inputs; start += group)
         for (size_t c = 0, at = start; c < CANDIDATES; c++, at += search->inputs)
-            probe->errors[c] +=
+            sampled->errors[c] +=
                 group_error(weights + start * PANEL, search->scales + at, search->importances + at, group);
 }
 
@@ -117,8 +117,8 @@ static size_t candidate_choose(const ScaleSearch *search)
     double errors[CANDIDATES] = {0};
     size_t best = 0;
     for (size_t c = 0; c < CANDIDATES; c++) {
-        for (const SampledPanel *probe = search->probes; probe < search->probes + search->probe_count; probe++)
-            errors[c] += probe->weight * probe->errors[c];
+        for (const SampledPanel *sampled = search->panels; sampled < search->panels + search->panel_count; sampled++)
+            errors[c] += sampled->weight * sampled->errors[c];
         best = errors[c] < errors[best] ? c : best;
     }
     return best;
@@ -132,12 +132,12 @@ bool scales_search(const Quantizer *quantizer, const LinearGroup *linear, const 
                           .scales = arena_array(&arena, float, linear->inputs *CANDIDATES)};
     search.importances = arena_array(&arena, float, linear->inputs *CANDIDATES);
     for (size_t i = 0; i < linear->matrix_count; i++)
-        probes_place(&search, linear->matrices[i], &arena);
+        panels_sample(&search, linear->matrices[i], &arena);
     bool ok = !arena.failed || fail_memory(error);
     if (ok) {
-        pool_run(quantizer->pool, search.probe_count, sizes_task, &search);
+        pool_run(quantizer->pool, search.panel_count, sizes_task, &search);
         candidates_make(&search, gram);
-        pool_run(quantizer->pool, search.probe_count, errors_task, &search);
+        pool_run(quantizer->pool, search.panel_count, errors_task, &search);
         memcpy(scales, search.scales + candidate_choose(&search) * linear->inputs, linear->inputs * sizeof *scales);
     }
     arena_free(&arena);

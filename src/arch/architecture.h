@@ -9,7 +9,7 @@
 typedef struct {
     const char *mixer_norm, *mlp_norm;
     const char *query, *key, *value; /* or else: */
-    const char *qkv;
+    const char *qkv;                 /* all three in one matrix, which must have a bias and not be quantized */
     const char *query_norm, *key_norm, *attention_output;
     const char *gate, *up, *down;
 } TensorNames;

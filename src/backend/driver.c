@@ -4,7 +4,7 @@
 #include "backend/module.h"
 
 static const struct {
-    const char *device;    /* NULL takes every other name */
+    const char *device;    /* the whole name; NULL takes every other */
     const Driver *builtin; /* or else: */
     const Driver *(*load)(Error *error);
 } drivers[] = {{"cpu", .builtin = &cpu_driver}, {NULL, .load = ggml_driver_load}};

@@ -9,7 +9,7 @@
 typedef enum { ROLE_PLAIN, ROLE_OPTION_END, ROLE_ROW_END, ROLE_ROW_START, ROLE_MEDIA, ROLE_COUNT } TokenRole;
 
 /* An id, a role, and TOKEN_OPEN. A media token has a hash of its picture and place in all other bits. Rows share a
- * token only where all of that agrees. */
+ * token only where all of that agrees. A row's first token also has the cache salt, in its upper half. */
 typedef uint64_t Token;
 
 /* An open token attends to later ones, up to the first that is not open. That expresses every mask; and a row can only
@@ -37,7 +37,7 @@ static inline bool token_is_read(Token token)
     return token_role(token) == ROLE_OPTION_END || token_role(token) == ROLE_ROW_END;
 }
 
-/* Where a token of a row with media stands. */
+/* The place of a token in a row with media. Elsewhere, its position in the row says it all. */
 typedef struct {
     uint32_t axes[3];       /* RoPE's positions: time, height and width */
     const float *embedding; /* a media token's row of its picture */

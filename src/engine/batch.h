@@ -29,6 +29,7 @@ typedef struct Batch {
     bool shares;
     size_t depth, vision_depth; /* as in a plan; only without caches */
 
+    /* batch_end() zeroes all from here on. */
     bool saves_nothing; /* in the prefix cache, this once */
     bool is_sound;      /* its pass has finished, and no overflow has spread */
     Buffer rows;        /* of BatchRow */

@@ -15,10 +15,10 @@ typedef struct {
 } ResultCache;
 
 /* Copies the key's result, if it is known. */
-bool result_cache_get(const ResultCache *result_cache, const Digest *key, void *result);
+bool result_cache_get(const ResultCache *cache, const Digest *key, void *result);
 
 /* Remembers a result, if there is memory for it; the oldest make room. */
-void result_cache_put(ResultCache *result_cache, const Digest *key, const void *result, size_t bytes);
-void result_cache_free(ResultCache *result_cache);
+void result_cache_put(ResultCache *cache, const Digest *key, const void *result, size_t bytes);
+void result_cache_free(ResultCache *cache);
 
 #endif

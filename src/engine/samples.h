@@ -1,4 +1,5 @@
-/* Built-in requests for packing. Changing one changes q8's answers slightly, and packs every model anew. */
+/* Built-in requests for packing, quantizing and checking a device. Changing one changes q8's answers slightly, and
+ * packs every model anew. */
 #ifndef DECISOR_ENGINE_SAMPLES_H
 #define DECISOR_ENGINE_SAMPLES_H
 

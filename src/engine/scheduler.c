@@ -116,6 +116,7 @@ static size_t job_cost(const Scheduler *scheduler, const Job *job)
     return batch_cost(&batch, job) * (job->is_rechecking ? RECHECK_COST : 1);
 }
 
+/* Also moves the job on: at first into a lane, with any cached answers, and at the end back to its close calls. */
 static bool job_is_answered(Scheduler *scheduler, Job *job)
 {
     if (!job->is_admitted) {
@@ -260,8 +261,8 @@ static bool arrivals_take(Scheduler *scheduler)
     return is_stopping;
 }
 
-/* Returns true after the last. */
-static bool turn_take(Scheduler *scheduler)
+/* Takes new jobs, finishes those that are over, and runs one step of one pass. Returns true when stopping. */
+static bool scheduler_step(Scheduler *scheduler)
 {
     bool is_stopping = arrivals_take(scheduler);
     if (scheduler->needs_file_check)
@@ -280,7 +281,7 @@ static bool turn_take(Scheduler *scheduler)
 
 static void *scheduler_loop(void *context)
 {
-    while (!turn_take(context)) {
+    while (!scheduler_step(context)) {
     }
     return NULL;
 }
@@ -290,7 +291,7 @@ WorkStatus scheduler_work(Scheduler *scheduler)
     if (!scheduler->jobs && !scheduler->arrivals)
         return WORK_IDLE;
     scheduler->is_waiting = false;
-    turn_take(scheduler);
+    scheduler_step(scheduler);
     return scheduler->is_waiting ? WORK_WAITING : WORK_BUSY;
 }
 
@@ -351,7 +352,7 @@ void scheduler_stop(Scheduler *scheduler)
     if (SCHEDULER_HAS_THREAD)
         pthread_join(scheduler->thread, NULL);
     else
-        turn_take(scheduler);
+        scheduler_step(scheduler);
     scheduler_free(scheduler);
 }
 

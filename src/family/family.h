@@ -81,8 +81,8 @@ typedef struct {
     size_t spent_tokens;   /* toward request_tokens; the requests of a batch add up */
 } TokenBudget;
 
-/* Makes the rows, in the request's arena, and counts its usage. `media` has an entry for each attachment. A question
- * with one option is answered here. */
+/* In rows.c. Makes the rows, in the request's arena, and counts its usage. `media` has an entry for each attachment. A
+ * question with one option is answered here. */
 bool family_encode(const Family *family, Request *request, const Media *media, bool both_orders, TokenBudget *budget,
                    Prompts *prompts, Error *error);
 

@@ -3,9 +3,10 @@
 
 #include "format/format.h"
 
-/* An unquantized conversion has no declaration */
 bool mlx_check(const Json *declaration, Error *error);
+/* By its tensors' names, since an unquantized conversion declares nothing. */
 bool mlx_recognise(const TensorSet *set);
+/* `declaration` is NULL for such a conversion. */
 bool mlx_assemble(const Json *declaration, TensorSet *set, Arena *arena, Error *error);
 
 #endif

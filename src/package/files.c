@@ -52,17 +52,18 @@ static bool file_hash(const PackageSource *source, PackageFile *file, Error *err
         return true;
     }
     Digest key = sha256_of(&file->mapping.stamp, sizeof file->mapping.stamp);
-    DiskCacheEntry memo = {0};
-    bool known = !source->rehash && disk_cache_load(&memo, "hashes", key, NULL) && memo.content.length == DIGEST_LENGTH;
+    DiskCacheEntry remembered = {0};
+    bool known = !source->rehash && disk_cache_load(&remembered, "hashes", key, NULL) &&
+                 remembered.content.length == DIGEST_LENGTH;
     if (known)
-        memcpy(file->digest.hex, memo.content.data, DIGEST_LENGTH);
-    disk_cache_free(&memo);
+        memcpy(file->digest.hex, remembered.content.data, DIGEST_LENGTH);
+    disk_cache_free(&remembered);
     if (known)
         return true;
     bool settled = stamp_is_settled(file->mapping.stamp);
     bool ok = sha256_of_file(&file->mapping, file->name, source->progress, &file->digest, error) &&
-              (!settled || disk_cache_keep(&memo, "hashes", key, text_of(file->digest.hex), error));
-    disk_cache_free(&memo);
+              (!settled || disk_cache_keep(&remembered, "hashes", key, text_of(file->digest.hex), error));
+    disk_cache_free(&remembered);
     return ok;
 }
 

@@ -77,6 +77,7 @@ bool package_open(Package *package, PackageSource source, const PackageLayout *c
 PackageFiles *package_split_files(Package *package);
 bool package_fetch_safetensors(Package *package, Error *error);
 bool package_read_safetensors(Package *package, Error *error);
+/* Binds the backbone to `tensors`. */
 bool package_bind(Package *package, Error *error);
 
 uint64_t package_parameters(const Package *package);

@@ -23,7 +23,7 @@ size_t attention_page_bytes(const Cpu *cpu, const AttentionKernels *attention)
     return cpu->backbone->kv_heads * head_bytes(cpu, attention);
 }
 
-/* Norms and turns one head of the token in `row` of the block. */
+/* Applies the norm and RoPE to one head of the token in `row` of the block. */
 static void head_prepare(const PieceJob *job, float *output, const float *input, Norm norm, size_t row)
 {
     const Cpu *cpu = job->pass->cpu;
@@ -161,15 +161,16 @@ static void piece_attend(PieceJob *job)
 void attention_forward(CpuPass *pass, CpuLayer *layer, const Block *block)
 {
     const Cpu *cpu = pass->cpu;
-    Projection *inward = &layer->projections[LINEAR_MIXER_IN];
+    Projection *mixer_in = &layer->projections[LINEAR_MIXER_IN];
     if (block->sweep == SWEEP_WHOLE && block->kept.count == block->all.count) {
-        project(pass, inward, block->all, block->all.residual, cpu->projected);
+        project(pass, mixer_in, block->all, block->all.residual, cpu->projected);
     } else {
-        size_t query_panel = inward->starts[PART_QUERY] / PANEL;
+        size_t query_panel = mixer_in->starts[PART_QUERY] / PANEL;
         if (block->sweep != SWEEP_QUERIES)
-            project_panels(pass, inward, block->all, block->all.residual, cpu->projected, 0, query_panel);
+            project_panels(pass, mixer_in, block->all, block->all.residual, cpu->projected, 0, query_panel);
         block_compact(block, block->all.residual);
-        project_panels(pass, inward, block->kept, block->kept.residual, cpu->projected, query_panel, inward->panels);
+        project_panels(pass, mixer_in, block->kept, block->kept.residual, cpu->projected, query_panel,
+                       mixer_in->panels);
     }
     PieceJob job = {.pass = pass, .layer = layer, .block = block};
     for (job.piece = block->pieces; job.piece < block->pieces + block->piece_count; job.piece++) {

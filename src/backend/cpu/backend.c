@@ -101,7 +101,7 @@ static size_t scratch_lay_out(Cpu *cpu)
     cpu->bias_starts = layout_array(&layout, uint32_t, BLOCK_TOKENS);
     for (size_t i = 0; i < pool_threads(cpu->pool); i++)
         workspace_lay_out(cpu, &cpu->workspaces[i], &layout);
-    /* Last, since only some forms touch them: room for the smallest groups and the most outliers. */
+    /* Last, since only grouped weights touch them: room for the smallest groups and the most outliers. */
     cpu->group_scales = block_rows_add(&layout, cpu->widest / 8 + cpu->widest / 64);
     cpu->float_inputs = block_rows_add(&layout, cpu->widest / 8 + cpu->widest / 64);
     cpu->merging = layout_array(&layout, float, most_merged);

@@ -6,7 +6,7 @@
 size_t projection_rank(const Projection *projection);
 size_t merge_floats(const Projection *projection);
 
-/* Must come before a projection's weights are read. */
+/* Loads a projection's tensors, and merges any adapters. It must come before its weights are read. */
 bool projection_load(Cpu *cpu, Projection *projection, Error *error);
 
 #endif

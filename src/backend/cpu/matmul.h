@@ -5,6 +5,7 @@
 #include "backend/cpu/pass.h"
 
 void project(const CpuPass *pass, Projection *projection, TokenSpan span, Matrix input, Matrix output);
+/* The same for some of its outputs. */
 void project_panels(const CpuPass *pass, Projection *projection, TokenSpan span, Matrix input, Matrix output,
                     size_t first_panel, size_t end_panel);
 

@@ -55,7 +55,7 @@ typedef struct {
     float scale, offset;
 } GroupScale;
 
-/* A weight that is not finite leaves a grid of NaN. */
+/* A weight that is not finite makes the scale and the offset NaN. */
 static GroupScale group_round(const float *values, size_t count, uint8_t *levels)
 {
     float low = values[0];
@@ -66,12 +66,12 @@ static GroupScale group_round(const float *values, size_t count, uint8_t *levels
         high = values[i] > high ? values[i] : high;
         poison += values[i] * 0;
     }
-    GroupScale grid = {fmaxf((high - low) / UINT8_MAX, 1e-30F) + poison, low + poison};
+    GroupScale scaling = {fmaxf((high - low) / UINT8_MAX, 1e-30F) + poison, low + poison};
     for (size_t i = 0; i < count; i++) {
-        float level = (values[i] - grid.offset) / grid.scale + 0.5F;
+        float level = (values[i] - scaling.offset) / scaling.scale + 0.5F;
         levels[i] = level < UINT8_MAX ? (uint8_t)level : UINT8_MAX;
     }
-    return grid;
+    return scaling;
 }
 
 static void levels_store(const Projection *projection, size_t output, const uint8_t *levels, uint8_t flip)
@@ -103,14 +103,14 @@ void groups_pack(const Cpu *cpu, const Projection *projection, size_t output, co
     GroupedPanel panel = grouped_panel(projection, output / PANEL);
     size_t index = output % PANEL;
     for (size_t start = 0; start < projection->width; start += format.group, index += PANEL) {
-        GroupScale grid = {0};
+        GroupScale scaling = {0};
         if (!is_published)
-            grid =
+            scaling =
                 group_round(workspace->row + start, size_min(format.group, projection->width - start), levels + start);
         else if (start < projection->inputs)
-            quantization_line(source.matrix, source.row, start, &grid.scale, &grid.offset);
-        panel.scales[index] = grid.scale;
-        panel.offsets[index] = grid.offset + (float)flip * grid.scale;
+            quantization_line(source.matrix, source.row, start, &scaling.scale, &scaling.offset);
+        panel.scales[index] = scaling.scale;
+        panel.offsets[index] = scaling.offset + (float)flip * scaling.scale;
     }
     levels_store(projection, output, levels, flip);
 }

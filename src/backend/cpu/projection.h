@@ -51,7 +51,7 @@ typedef struct {
     WeightFormat format;
     PackedWeights packed;
     Statistics statistics;    /* while packing */
-    Matrix merged[MAX_PARTS]; /* of parts with an adapter, after projection_load() */
+    Matrix merged[MAX_PARTS]; /* of parts with an adapter, after projection_load() in lora_merge.h */
 } Projection;
 
 static inline size_t projection_groups(const Projection *projection)

@@ -57,7 +57,7 @@ static void prefixes_exchange(const GraphBuilder *builder, size_t layer)
         node_scatter(builder, node_rows(builder, own, shape->cached, shape->tokens), saved, inputs->saved_rows);
 }
 
-/* The values go last, so that their product is still in use when the others are normed and turned: CUDA would not fuse
+/* The values go last, so that their product is still in use when the others are normed and rotated: CUDA would not fuse
  * those steps if their result took its place. */
 AttentionQueries attention_add_projections(const GraphBuilder *builder, size_t index, Node *normed)
 {

@@ -49,7 +49,7 @@ static Node *heads_widen(const GraphBuilder *builder, Node *heads)
 }
 
 /* Both get length 1. The 1e-6 is part of the architecture, and is added to the sum of squares. They are repeated
- * because ggml would pair value heads with key heads in turns, not in groups. */
+ * because ggml would pair value heads with key heads cyclically, not in groups. */
 static Node *queries_keys_take(const GraphBuilder *builder, Node *convolved)
 {
     struct ggml_context *context = builder->context;

@@ -1,4 +1,4 @@
-// The module's only C++, since C cannot catch what ggml's Vulkan back end throws.
+// The module's only C++, since C cannot catch what ggml's Vulkan backend throws.
 #include "backend/ggml/guard.h"
 
 #include <csetjmp>

@@ -250,7 +250,7 @@ typedef struct {
     const VisionInput *picture;
 } PatchJob;
 
-/* The position axes are rows and columns in turns. */
+/* The position axes alternate between rows and columns. */
 static void patch_task(void *context, size_t patch, size_t thread)
 {
     (void)thread;

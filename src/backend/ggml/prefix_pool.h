@@ -67,7 +67,7 @@ bool prefix_pool_open(PrefixPool *pool, const DeviceWeights *weights, size_t bud
                       Error *error);
 void prefix_pool_close(PrefixPool *pool, const Queue *queue);
 
-/* As the back end's functions of these names. */
+/* For Backend's prefix_bytes(), prefix_allocate() and prefix_free(). */
 size_t prefix_pool_bytes(const PrefixPool *pool, size_t length);
 bool prefix_pool_allocate(PrefixPool *pool, Prefix *prefix);
 void prefix_pool_free(PrefixPool *pool, Prefix *prefix);

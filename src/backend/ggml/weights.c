@@ -28,7 +28,7 @@ typedef struct {
 } Upload;
 
 /* Unless told otherwise, GPUs sum in F16, which moves logits by as much as a fifth. Asked for F32 sums, CUDA widens the
- * matrix on every pass; asked for BF16's range, every back end sums in F32 and leaves the matrix as it is. Only for F16
+ * matrix on every pass; asked for BF16's range, every backend sums in F32 and leaves the matrix as it is. Only for F16
  * would CUDA meet that by rounding to BF16. */
 Node *node_matmul(struct ggml_context *context, Node *matrix, Node *input)
 {

@@ -6,7 +6,7 @@
 
 /* A package's `own`. */
 typedef struct {
-    size_t head_dim;
+    size_t head_dim;           /* the width of the decision head, not of an attention head */
     const Json *score_offsets; /* level count to array of numbers, or NULL */
     const Json *temperatures;  /* question type to number, or NULL */
     struct OnnxModel *onnx;    /* or NULL */

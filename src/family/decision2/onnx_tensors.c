@@ -100,18 +100,18 @@ static bool matrix_transpose(Tensor *matrix, Arena *arena, Error *error)
     size_t rows = matrix->shape[1];
     size_t columns = matrix->shape[0];
     size_t width = element_bytes(matrix->type);
-    char *turned = arena_array(arena, char, matrix->bytes);
-    if (!turned)
+    char *transposed = arena_array(arena, char, matrix->bytes);
+    if (!transposed)
         return fail_memory(error);
     if (!tensor_load(matrix, error))
         return false;
     for (size_t column = 0; column < columns; column++)
         for (size_t row = 0; row < rows; row++)
-            memcpy(turned + (row * columns + column) * width, matrix->data + (column * rows + row) * width, width);
+            memcpy(transposed + (row * columns + column) * width, matrix->data + (column * rows + row) * width, width);
     tensor_release(matrix);
     matrix->shape[0] = rows;
     matrix->shape[1] = columns;
-    matrix->data = turned;
+    matrix->data = transposed;
     matrix->file = NULL;
     return true;
 }

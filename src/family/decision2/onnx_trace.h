@@ -1,5 +1,5 @@
-/* An ONNX export of a Qwen3 Decision 2.0 model. Its graph is never run. It is read (onnx_graph.c) and followed to learn
- * which constant is which weight (onnx_trace.c), and those become tensors (onnx_tensors.c). */
+/* An ONNX export of a Qwen3 Decision 2.0 model. Its graph is never run. It is read (format/onnx_graph.c) and followed
+ * to learn which constant is which weight (onnx_trace.c), and those become tensors (onnx_tensors.c). */
 #ifndef DECISOR_FAMILY_DECISION2_ONNX_TRACE_H
 #define DECISOR_FAMILY_DECISION2_ONNX_TRACE_H
 
@@ -19,7 +19,8 @@ typedef struct OnnxModel {
     OnnxGraph graph;
     OnnxWeight *weights;
     size_t weight_count, layer_count;
-    size_t vocabulary, hidden, intermediate, query_width, key_width, head_dim, readout_width;
+    size_t vocabulary, hidden, intermediate, query_width, key_width, head_dim;
+    size_t readout_width; /* of the decision head */
 } OnnxModel;
 
 /* Fills in all but the graph, without the external data. */
