@@ -1,4 +1,7 @@
+#include <inttypes.h>
+
 #include "base/decimal.h"
+#include "base/disk_cache_sweep.h"
 #include "cli/terminal.h"
 #include "commands/commands.h"
 #include "engine/engine.h"
@@ -72,8 +75,12 @@ static bool list_run(const Arguments *arguments, Error *error)
         buffer_printf(&text, row, entry->name ? entry->name : "-", entry->repository, entry->revision,
                       entry->is_downloaded ? size.text : missing);
     }
-    buffer_append_string(&text, as_json ? "]}" : "");
+    uint64_t cache_bytes = disk_cache_bytes("packed") + disk_cache_bytes("tokenizers") + disk_cache_bytes("hashes");
+    if (as_json)
+        buffer_printf(&text, "],\"cache_bytes\":%" PRIu64 "}", cache_bytes);
     bool ok = entries && output_line(&text, error);
+    if (ok && !as_json)
+        terminal_note("packed weights and the rest of DECISOR_CACHE take %s", bytes_text(cache_bytes).text);
     buffer_free(&text);
     arena_free(&arena);
     return ok;

@@ -68,14 +68,18 @@ bool disk_cache_is_intact(const DiskCacheEntry *entry)
     return checksum_follows(entry->content, entry->key, NULL);
 }
 
-static bool entry_locate(const char *kind, Digest key, Path *folder, Path *file, Error *error)
+bool disk_cache_folder(const char *kind, Path *folder, Error *error)
 {
     const char *root = getenv("DECISOR_CACHE");
     Path user;
-    bool found = root && *root
-                     ? path_format(folder, error, "%s/%s", root, kind)
-                     : path_of_user_cache(&user, error) && path_format(folder, error, "%s/decisor/%s", user.text, kind);
-    return found && path_format(file, error, "%s/%s", folder->text, key.hex);
+    return root && *root
+               ? path_format(folder, error, "%s/%s", root, kind)
+               : path_of_user_cache(&user, error) && path_format(folder, error, "%s/decisor/%s", user.text, kind);
+}
+
+static bool entry_locate(const char *kind, Digest key, Path *folder, Path *file, Error *error)
+{
+    return disk_cache_folder(kind, folder, error) && path_format(file, error, "%s/%s", folder->text, key.hex);
 }
 
 bool disk_cache_load(DiskCacheEntry *entry, const char *kind, Digest key, Pool *pool)

@@ -17,6 +17,8 @@ typedef struct {
     Region region; /* holds the content, writable, until it is stored */
 } DiskCacheEntry;
 
+bool disk_cache_folder(const char *kind, Path *folder, Error *error);
+
 /* False when the entry is absent or damaged. `pool` may be NULL. */
 bool disk_cache_load(DiskCacheEntry *entry, const char *kind, Digest key, Pool *pool);
 

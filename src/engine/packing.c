@@ -1,6 +1,7 @@
 #include "engine/packing.h"
 
 #include "backend/packer.h"
+#include "base/disk_cache_sweep.h"
 #include "engine/sample_batch.h"
 
 /* About twice what the authors' own GPU runtime differs from their CPU one. */
@@ -112,15 +113,28 @@ static bool pinned_prefix_encode(Model *model, Error *error)
     return ok && (tokens || fail_memory(error));
 }
 
+/* The largest file stands for the package. */
+static void use_note(const Model *model, Digest key)
+{
+    const PackageFile *largest = model->package.files.opened;
+    for (const PackageFile *file = largest; file; file = file->next)
+        largest = file->mapping.size > largest->mapping.size ? file : largest;
+    if (FILES_ARE_MAPPED && largest)
+        disk_cache_note_use("packed", key, (EntrySource){model->backend->packer->version, largest->path, largest->mapping.stamp});
+}
+
 bool model_pack(Model *model, Precision wanted, Progress progress, Error *error)
 {
     model->packed_precision = model->backend->packer->choose(model->backend, wanted);
     Digest key;
     if (!key_make(model, &key, error) || (model->family.pinned_text && !pinned_prefix_encode(model, error)))
         return false;
+    use_note(model, key);
     if (!disk_cache_load(&model->packed, "packed", key, model->pool) ||
         model->packed.content.length != packed_bytes(model)) {
         disk_cache_free(&model->packed);
+        if (FILES_ARE_MAPPED)
+            disk_cache_sweep("packed", model->backend->packer->version);
         if (!packed_make(model, key, progress, error))
             return false;
     }

@@ -116,6 +116,7 @@ static PackageFile *file_obtain(PackageFiles *files, const char *name, bool is_l
         return NULL;
     }
     if (!file_locate(files, name, true, &path, error) ||
+        !((file->path = arena_copy(files->arena, text_of(path.text))) || fail_memory(error)) ||
         !(is_lazy ? file_map_lazily : file_map)(path.text, &file->mapping, error))
         return NULL;
     *link = file;

@@ -20,7 +20,7 @@ typedef struct PackageSource {
 } PackageSource;
 
 typedef struct PackageFile {
-    const char *name;
+    const char *name, *path;
     MappedFile mapping;
     Digest digest;
     bool verified; /* something stated what the digest had to be */
