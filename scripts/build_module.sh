@@ -16,4 +16,4 @@ fi
 cmake -S . -B "$folder" --preset minimal --log-level=WARNING -U 'ggml_*' -U 'GGML_*' \
     -DDECISOR_TESTS=OFF -DDECISOR_WERROR="${DECISOR_WERROR:-OFF}" -DDECISOR_GGML=ON -DCMAKE_SKIP_INSTALL_ALL_DEPENDENCY=ON \
     -Dggml_ROOT="$prefix" >/dev/null
-cmake --build "$folder" --parallel "$(getconf _NPROCESSORS_ONLN)" "$@" >/dev/null
+cmake --build "$folder" --parallel "${JOBS:-$(getconf _NPROCESSORS_ONLN)}" "$@" >/dev/null

@@ -5,7 +5,7 @@ set -eu
 
 [ $# -gt 0 ] || set -- minimal asan tsan aarch64
 scripts/need.sh build test
-jobs=$(getconf _NPROCESSORS_ONLN)
+jobs=${JOBS:-$(getconf _NPROCESSORS_ONLN)}
 
 for preset in "$@"; do
     [ "$preset" != aarch64 ] || scripts/need.sh aarch64

@@ -8,7 +8,7 @@ shift
 [ $# -gt 0 ] || set -- json media onnx request safetensors tokenizer
 scripts/need.sh build fuzz
 cmake --preset fuzz >/dev/null
-cmake --build --preset fuzz --parallel "$(getconf _NPROCESSORS_ONLN)" >/dev/null
+cmake --build --preset fuzz --parallel "${JOBS:-$(getconf _NPROCESSORS_ONLN)}" >/dev/null
 
 build=$PWD/build-fuzz
 cd tests

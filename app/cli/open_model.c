@@ -74,7 +74,8 @@ static void precision_note(const OpenModel *opened, const char *wanted)
     } else if (json_to_double(json_get(facts, "q4_gap"), &gap)) {
         terminal_note("q4 moves this model's probabilities by %.3f on average; small models lose much at 4 bits", gap);
     } else if (json_to_double(json_get(facts, "q8_gap"), &gap) &&
-               json_to_double(json_get(facts, "q8_gap_limit"), &limit) && gap > limit) {
+               json_to_double(json_get(facts, "q8_gap_limit"), &limit) && gap > limit &&
+               !json_get(facts, "f32_layers")) {
         terminal_note("q8 moves this model's probabilities by %.3f on average, which is over %.2f%s", gap, limit,
                       is_forced ? "" : ", so it runs at the slower f32; --precision q8 overrides that");
     }

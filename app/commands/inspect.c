@@ -27,9 +27,9 @@ static void modalities_print(const Json *modalities)
     printf("\n");
 }
 
-static void row_limit_print(uint64_t validated, uint64_t longest)
+static void prompt_limit_print(uint64_t validated, uint64_t longest)
 {
-    printf("row limit     %s tokens", count_text(validated).text);
+    printf("prompt limit  %s tokens", count_text(validated).text);
     if (longest > validated)
         printf("; %s with options.long_context", count_text(longest).text);
     printf("\n");
@@ -46,6 +46,9 @@ static void gap_print(const Json *description)
     if (json_to_double(json_get(description, "q8_gap_limit"), &limit))
         printf("; auto allows %.2f", limit);
     printf("\n");
+    if (json_to_double(json_get(description, "auto_gap"), &gap))
+        printf("f32 layers    the first %s, which brings the gap to %.4f\n", json_get(description, "f32_layers")->text,
+               gap);
 }
 
 static void description_print(const OpenModel *opened)
@@ -59,7 +62,7 @@ static void description_print(const OpenModel *opened)
            open_model_fact(opened, "layers"), open_model_fact(opened, "hidden_size"),
            count_text(count_of(opened, "parameters")).text);
     modalities_print(json_get(opened->description, "modalities"));
-    row_limit_print(count_of(opened, "validated_input_tokens"), count_of(opened, "max_input_tokens"));
+    prompt_limit_print(count_of(opened, "validated_input_tokens"), count_of(opened, "max_input_tokens"));
     printf("runs at       %s on %s, threads: %s\n", open_model_fact(opened, "precision"),
            open_model_fact(opened, "isa"), open_model_fact(opened, "threads"));
     fact_print("device", open_model_fact(opened, "device"));

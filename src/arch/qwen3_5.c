@@ -90,8 +90,8 @@ static bool vision_configure(Backbone *backbone, const Json *config, Arena *aren
     Backbone *vision = backbone->vision = arena_array(arena, Backbone, 1);
     if (!vision)
         return fail_memory(error);
-    *vision = (Backbone){&vision_architecture, .reads_patches = true, .norm_epsilon = 1e-6F, .rope = {ROPE_GRID},
-                         .mask = MASK_NONCAUSAL};
+    *vision = (Backbone){&vision_architecture, .reads_patches = true, .norm_epsilon = 1e-6F,
+                         .rope = {.kind = ROPE_GRID}, .mask = MASK_NONCAUSAL};
     if (!vision_read(vision, json_get(config, "vision_config"), backbone->hidden, error))
         return fail_within(error, "vision_config");
     vision->layers = arena_array(arena, LayerWeights, vision->layer_count);

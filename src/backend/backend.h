@@ -14,6 +14,7 @@ enum { PRECISION_COUNT = PRECISION_TF32 + 1 };
 
 typedef struct {
     Precision precision;
+    size_t f32_layers;     /* at a packed precision: the leading layers whose projections stay in FP32 */
     bool releases_weights; /* a hint: this is a one-off, so let go of mapped weights after use */
 } PassOptions;
 

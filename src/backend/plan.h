@@ -74,7 +74,7 @@ typedef struct {
 } Run;
 
 /* What a pass gives for each token that is read, after its last layer. */
-typedef enum { READOUT_FINAL_NORM, READOUT_RESIDUAL } Readout;
+typedef enum { OUTPUT_FINAL_NORM, OUTPUT_RESIDUAL } PlanOutput;
 
 /* A prefix tree, flattened depth first. So a backend only ever needs the keys and values of one row: a branch
  * overwrites the positions from its start on, and finds its ancestors' below. */
@@ -89,7 +89,7 @@ typedef struct Plan {
 
     /* How many layers to run; 0 for all. A plan that stops early can start from a saved prefix, but must save none. */
     size_t depth, vision_depth;
-    Readout readout;
+    PlanOutput output;
 
     const TokenPosition *places; /* one per token; NULL when no row has media */
     const VisionInput *pictures; /* that the pass computes first */

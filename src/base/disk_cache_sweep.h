@@ -1,7 +1,7 @@
 /* Removes large entries of DECISOR_CACHE that nothing can use any more. A process that has one mapped keeps it.
  *
- * Beside such an entry lies a note of its format's version and of the file that it was made from. The note's date is that
- * of the entry's last use, to a day. */
+ * Beside such an entry lies a note of its format's version and of the file that it was made from. The note's date is
+ * that of the entry's last use, to a day. */
 #ifndef DECISOR_BASE_DISK_CACHE_SWEEP_H
 #define DECISOR_BASE_DISK_CACHE_SWEEP_H
 

@@ -19,7 +19,11 @@ enum {
 
 Batch batch_of(const Model *model, Precision precision, Caches *caches)
 {
-    return (Batch){model, model->backend, {.precision = precision}, caches, .shares = model->shares};
+    return (Batch){model,
+                   model->backend,
+                   {.precision = precision, .f32_layers = model->f32_layers},
+                   caches,
+                   .shares = model->shares};
 }
 
 static BatchRow *rows_of(const Batch *batch)

@@ -131,7 +131,9 @@ static bool precision_choose(Model *model, const decisor_options *options, Error
     Precision wanted = strcmp(options->precision, "q4") == 0 ? PRECISION_Q4 : PRECISION_Q8;
     if (!model_pack(model, wanted, (Progress){options->progress, options->progress_context}, error))
         return false;
-    if (strcmp(options->precision, "auto") != 0 || model->backend->has_published_integers || model->gap <= q8_gap_limit)
+    bool is_checked = strcmp(options->precision, "auto") == 0 && !model->backend->has_published_integers;
+    model->f32_layers = is_checked ? (size_t)model->check.f32_layers : 0;
+    if (!is_checked || model->check.gap <= q8_gap_limit || model->f32_layers > 0)
         model->precision = model->packed_precision;
     else
         disk_cache_free(&model->packed);

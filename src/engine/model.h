@@ -18,6 +18,13 @@ typedef struct {
     Prefix prefix; /* empty until the weights are packed */
 } PinnedPrefix;
 
+/* Gaps are from f32, on the built-in questions. */
+typedef struct {
+    double gap;
+    double widened_gap;  /* with `f32_layers` */
+    uint64_t f32_layers; /* that bring q8 within its limit; 0 if it needs none, or if about half of them do not */
+} PackingCheck;
+
 struct decisor_model {
     atomic_size_t references;
     Arena arena;
@@ -40,7 +47,8 @@ struct decisor_model {
     DiskCacheEntry packed;
     PinnedPrefix pinned_prefix;
     Precision packed_precision; /* PRECISION_F32 when nothing was packed */
-    double gap;                 /* of that from f32, on the built-in questions */
+    PackingCheck check;
+    size_t f32_layers; /* that `auto` takes from the check; else 0 */
     double recheck_margin;
     const char *packing_warning; /* why the packed weights could not be kept, or NULL */
     struct Scheduler *scheduler;

@@ -10,7 +10,7 @@ const double q8_gap_limit = 0.02;
 static const SampleChoice fitting = {fitting_samples, SAMPLE_COUNT, .picture_count = 2};
 static const SampleChoice checking = {checking_samples, SAMPLE_COUNT, .picture_count = 2, .seed = 2 * SAMPLE_COUNT};
 
-/* The packed block is the gap, the pinned prefix's state, and then the backend's weights. */
+/* The packed block is the check, the pinned prefix's state, and then the backend's weights. */
 enum { PINNED_OFFSET = 64 };
 
 static size_t weights_offset(const Model *model)
@@ -56,18 +56,53 @@ static bool weights_pack(Model *model, char *packed, Progress progress, Error *e
     return ok;
 }
 
+static bool gap_measure(const Model *model, const SampleBatch *exact, size_t f32_layers, Progress progress, double *gap,
+                        Error *error)
+{
+    SampleBatch rounded;
+    Batch batch = batch_of(model, model->packed_precision, NULL);
+    batch.options.f32_layers = f32_layers;
+    bool ok = sample_batch_open(&rounded, batch, checking, error) && sample_batch_answer(&rounded, progress, error);
+    *gap = ok ? mean_gap(exact, &rounded) : 0;
+    sample_batch_close(&rounded);
+    return ok;
+}
+
+/* The first layers' errors count most: they are largest beside the residual stream, and all later layers build on them.
+ * Each try costs a pass, so the count doubles until it is enough, and is then bisected. */
+static bool ladder_climb(Model *model, const SampleBatch *exact, Progress progress, Error *error)
+{
+    PackingCheck *check = &model->check;
+    if (check->gap <= q8_gap_limit || model->packed_precision != PRECISION_Q8 || model->backend->has_published_integers)
+        return true;
+    size_t too_few = 0;
+    size_t layer_count = model->package.backbone.layer_count;
+    for (size_t enough = layer_count; too_few + 1 < enough;) {
+        size_t layers = size_min(size_max(2 * too_few, 1), (too_few + enough + 1) / 2);
+        double gap = 0;
+        if (!gap_measure(model, exact, layers, progress, &gap, error))
+            return false;
+        if (gap <= q8_gap_limit) {
+            enough = layers;
+            *check = (PackingCheck){check->gap, gap, layers};
+        } else if (enough == layer_count && 2 * layers >= layer_count) {
+            break; /* little speed is left to save */
+        } else {
+            too_few = layers;
+        }
+    }
+    return true;
+}
+
 static bool weights_pack_and_check(Model *model, char *packed, Progress progress, Error *error)
 {
-    SampleBatch exact = {0};
-    SampleBatch rounded = {0};
+    SampleBatch exact;
     bool ok = sample_batch_open(&exact, batch_of(model, PRECISION_F32, NULL), checking, error) &&
               sample_batch_answer(&exact, progress, error) && weights_pack(model, packed, progress, error) &&
-              sample_batch_open(&rounded, batch_of(model, model->packed_precision, NULL), checking, error) &&
-              sample_batch_answer(&rounded, (Progress){0}, error);
-    model->gap = ok ? mean_gap(&exact, &rounded) : 0;
-    memcpy(packed, &model->gap, sizeof model->gap);
+              gap_measure(model, &exact, 0, (Progress){0}, &model->check.gap, error) &&
+              ladder_climb(model, &exact, progress, error);
+    memcpy(packed, &model->check, sizeof model->check);
     sample_batch_close(&exact);
-    sample_batch_close(&rounded);
     return ok;
 }
 
@@ -120,7 +155,8 @@ static void use_note(const Model *model, Digest key)
     for (const PackageFile *file = largest; file; file = file->next)
         largest = file->mapping.size > largest->mapping.size ? file : largest;
     if (FILES_ARE_MAPPED && largest)
-        disk_cache_note_use("packed", key, (EntrySource){model->backend->packer->version, largest->path, largest->mapping.stamp});
+        disk_cache_note_use("packed", key,
+                            (EntrySource){model->backend->packer->version, largest->path, largest->mapping.stamp});
 }
 
 bool model_pack(Model *model, Precision wanted, Progress progress, Error *error)
@@ -139,7 +175,7 @@ bool model_pack(Model *model, Precision wanted, Progress progress, Error *error)
             return false;
     }
     char *packed = (char *)model->packed.content.data;
-    memcpy(&model->gap, packed, sizeof model->gap);
+    memcpy(&model->check, packed, sizeof model->check);
     model->pinned_prefix.prefix = (Prefix){model->pinned_prefix.count, packed + PINNED_OFFSET};
     model->backend->packer->use_packed(model->backend, packed + weights_offset(model));
     return true;

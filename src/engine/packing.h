@@ -7,7 +7,7 @@
 /* A mean gap from f32 beyond which `auto` does not use q8. */
 extern const double q8_gap_limit;
 
-/* Loads or makes the packed weights and the pinned prefix, and sets `packed_precision` and `gap`. */
+/* Loads or makes the packed weights and the pinned prefix, and sets `packed_precision` and `check`. */
 bool model_pack(Model *model, Precision wanted, Progress progress, Error *error);
 
 #endif

@@ -86,10 +86,26 @@ def test_auto_is_q8_when_the_gap_is_small(decisor):
     assert "f32" not in result.stderr
 
 
+def test_auto_keeps_the_first_layers_in_fp32_where_that_is_enough(decisor):
+    model = "decision2-qwen35"
+    facts = json.loads(decisor("inspect", MODELS / model, "--json").stdout)
+    assert facts["q8_gap"] > facts["q8_gap_limit"] >= facts["auto_gap"]
+    assert facts["precision"] == "q8" and 1 <= facts["f32_layers"] <= facts["layers"] / 2
+    assert f"f32 layers    the first {facts['f32_layers']}," in decisor("inspect", MODELS / model).stdout
+    assert "f32_layers" not in json.loads(decisor("inspect", MODELS / model, "--precision", "q8", "--json").stdout)
+    assert (
+        1e-4
+        < statistics.mean(gaps(decisor, model))
+        <= 0.02
+        < statistics.mean(gaps(decisor, model, "--precision", "q8"))
+    )
+    assert gaps(decisor, model) == gaps(decisor, model, "--no-share")
+
+
 def test_auto_falls_back_to_f32_and_says_so(decisor, tmp_path):
     model = Copy(ATTENTION, tmp_path)
     for layer in range(3):  # attention so sharp that rounding changes which key wins
-        model.fill(WEIGHTS, f"layers.{layer}.self_attn.q_norm.weight", 50)
+        model.fill(WEIGHTS, f"layers.{layer}.self_attn.q_norm.weight", 2000)
     facts = json.loads(decisor("inspect", model.folder, "--json").stdout)
     assert facts["q8_gap"] > facts["q8_gap_limit"] and facts["precision"] == "f32"
     auto, f32, q8 = (send(decisor, "ask", model.folder, ORDER, "--precision", name) for name in ("auto", "f32", "q8"))

@@ -148,15 +148,16 @@ static void prefix_check(Bench *bench)
     }
 }
 
-static const float *hidden_at_depth(Bench *bench, Backend *backend, PlanRow *row, size_t depth, Readout readout)
+static const float *hidden_at_depth(Bench *bench, Backend *backend, PlanRow *row, size_t depth, PlanOutput output)
 {
     Plan plan;
     float *hidden = arena_array(&bench->arena, float, READS * bench->model->package.backbone.hidden);
     assert_succeeds(plan_build(&plan, row, 1, SHARE_CLOSED, &bench->arena, &error));
     plan.depth = depth;
-    plan.readout = readout;
+    plan.output = output;
     Pass *pass = NULL;
-    assert_succeeds(pass = backend->pass_begin(backend, &plan, (PassOptions){PRECISION_F32, false}, hidden, &error));
+    assert_succeeds(pass =
+                        backend->pass_begin(backend, &plan, (PassOptions){.precision = PRECISION_F32}, hidden, &error));
     while (backend->pass_step(pass) == STEP_MORE) {
     }
     assert_true(pass->done == 1);
@@ -172,13 +173,13 @@ TEST(a_plan_that_stops_early_reads_what_a_model_of_that_depth_gives)
     for (; cut.layer_count > 0; cut.layer_count--) {
         Backend *shallow = NULL;
         assert_succeeds(shallow = cpu_driver.open(&(BackendOptions){.pool = bench.model->pool}, &cut, &error));
-        const float *wanted = hidden_at_depth(&bench, shallow, &row, 0, READOUT_FINAL_NORM);
+        const float *wanted = hidden_at_depth(&bench, shallow, &row, 0, OUTPUT_FINAL_NORM);
         shallow->close(shallow);
         Backend *whole = bench.model->backend;
-        assert_memory_equal(hidden_at_depth(&bench, whole, &row, cut.layer_count, READOUT_FINAL_NORM), wanted,
+        assert_memory_equal(hidden_at_depth(&bench, whole, &row, cut.layer_count, OUTPUT_FINAL_NORM), wanted,
                             READS * cut.hidden * sizeof *wanted);
 
-        const float *residual = hidden_at_depth(&bench, whole, &row, cut.layer_count, READOUT_RESIDUAL);
+        const float *residual = hidden_at_depth(&bench, whole, &row, cut.layer_count, OUTPUT_RESIDUAL);
         float mean_square = dot_product(residual, residual, cut.hidden) / (float)cut.hidden;
         for (size_t i = 0; i < cut.hidden; i++)
             assert_true(fabsf(residual[i] / sqrtf(mean_square + cut.norm_epsilon) * cut.final_norm.weights[i] -

@@ -16,8 +16,9 @@ static const char format_name[] = "decisor-batch";
 bool output_refuse(const Output *output, Error *error)
 {
     Error reason = *error;
-    return fail(error, DECISOR_ERROR_ARGUMENT, "cannot resume %s: %s; remove it to start again, or name another output",
-                output->name, reason.message);
+    return fail(error, DECISOR_ERROR_ARGUMENT,
+                "cannot resume %s: %s; delete that file to start again, or name another output", output->name,
+                reason.message);
 }
 
 static bool record_read(Output *output, const Json *record, Error *error)

@@ -130,7 +130,7 @@ static bool count_check(const LabelledSet *labelled, const LabelSource *source, 
     if (labelled->example_count < rows)
         terminal_note("leaving out %s rows that have no label", count_text(rows - labelled->example_count).text);
     if (labelled->label_count > 0 && labelled->label_count < labelled->item_count)
-        terminal_note("%s questions have no label, and are not scored",
+        terminal_note("%s questions have no label, and are not scored; --label-column names a column of labels",
                       count_text(labelled->item_count - labelled->label_count).text);
     return true;
 }

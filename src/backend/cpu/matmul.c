@@ -150,7 +150,7 @@ void project_panels(const CpuPass *pass, Projection *projection, TokenSpan span,
         return;
     ProjectJob job = {cpu, projection, span, input, output, first_panel, end_panel, span.count};
     size_t token_tasks = divide_up(span.count, TOKENS_PER_TASK);
-    if (pass->mode.is_integer && projection->packed.weights) {
+    if (pass->mode.is_integer && pass->at.layer >= pass->mode.f32_layers && projection->packed.weights) {
         pool_run(cpu->pool, token_tasks, quantize_task, &job);
         matmul_run(&job, 6, projection->format.group ? matmul_grouped_task : matmul_int8_task);
         return;
@@ -159,7 +159,7 @@ void project_panels(const CpuPass *pass, Projection *projection, TokenSpan span,
         pool_run(cpu->pool, token_tasks, norm_task, &job);
         job.input = cpu->normed;
     }
-    if (pass->mode.gathers && projection->statistics.sums)
+    if (pass->mode.gathers && projection->statistics.sums && first_panel == 0)
         statistics_add(projection, span, job.input);
     if (pass->mode.hook)
         hook_call(pass, &job);

@@ -21,7 +21,7 @@
 #include "backend/cpu/pass.h"
 
 /* Raise it whenever packed weights or saved prefixes would come out differently: it is part of their key. */
-enum { PACKER_VERSION = 8 };
+enum { PACKER_VERSION = 9 };
 
 enum { COLUMNS_PER_TASK = 256, PROGRESS_STEPS = 1000 };
 

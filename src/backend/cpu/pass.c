@@ -119,6 +119,7 @@ Pass *cpu_pass_begin(Backend *backend, const Plan *plan, PassOptions options, fl
     Cpu *cpu = (Cpu *)backend;
     PassMode mode = {.attention = attention_for(cpu, options.precision),
                      .is_integer = options.precision != PRECISION_F32,
+                     .f32_layers = options.f32_layers,
                      .releases_weights = options.releases_weights};
     return pass_begin_in_mode(cpu, plan, mode, hidden, error);
 }
@@ -149,7 +150,7 @@ static void mlp_forward(const CpuPass *pass, CpuLayer *layer, TokenSpan span)
 static void hidden_write(CpuPass *pass, TokenSpan span)
 {
     const Backbone *backbone = pass->cpu->backbone;
-    Norm norm = pass->whole_plan->readout == READOUT_FINAL_NORM ? backbone->final_norm : (Norm){NORM_NONE};
+    Norm norm = pass->whole_plan->output == OUTPUT_FINAL_NORM ? backbone->final_norm : (Norm){.kind = NORM_NONE};
     for (size_t t = 0; t < span.count; t++)
         if (token_is_read(span.tokens[t]))
             norm_apply(pass->cpu, pass->hidden + pass->at.read++ * backbone->hidden, row_at(span.residual, t), norm,

@@ -8,6 +8,7 @@
 typedef struct {
     const AttentionKernels *attention;
     bool is_integer;
+    size_t f32_layers;
     bool gathers;               /* Statistics */
     bool releases_weights;      /* gives each matrix's memory back after use */
     const ActivationHook *hook; /* or NULL */

@@ -84,7 +84,7 @@ void graph_build(const GraphBuilder *builder, size_t first_layer, size_t end_lay
         x = layer_add(builder, i, x, i + 1 == depth ? inputs->reads : NULL);
     if (end_layer < depth)
         return;
-    if (builder->shape->readout == READOUT_FINAL_NORM)
+    if (builder->shape->output == OUTPUT_FINAL_NORM)
         x = node_norm(builder, x, stack->final_norm, builder->backbone->norm_epsilon);
     node_store(builder, inputs->pixels ? patches_merge(builder, stack, x) : x, builder->tensors->output);
 }

@@ -152,7 +152,7 @@ bool layout_plan(PassLayout *layout, const DeviceStack *text, bool is_recurrent,
     *layout =
         (PassLayout){.shape = {.stack = text,
                                .layer_count = depth_within(plan->depth, text->backbone->layer_count),
-                               .readout = plan->readout,
+                               .output = plan->output,
                                .tokens = tokens > GRAPH_TOKENS ? round_up(tokens, 64) : bucket(tokens, TOKEN_STEP),
                                .reads = bucket(plan->read_count, TOKEN_STEP),
                                .position_axes = plan->places ? ROPE_AXES : 1},

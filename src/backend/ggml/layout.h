@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     const DeviceStack *stack;
     size_t layer_count;
-    size_t readout; /* a Readout; shapes are compared as bytes */
+    size_t output; /* a PlanOutput; shapes are compared as bytes */
     size_t tokens, reads;
     size_t cached;       /* the keys of saved prefixes, which come before the tokens' */
     size_t keys;         /* both */
