@@ -52,6 +52,11 @@ else()
   list(FILTER core_sources EXCLUDE REGEX "/kernels/neon[^/]*$")
 endif()
 
+# Tests of scheduling take the plain C kernels to make a pass long. ThreadSanitizer watches the tuned ones.
+if(CMAKE_C_FLAGS MATCHES "sanitize=thread")
+  set_property(SOURCE "${kernels}/scalar.c" PROPERTY COMPILE_OPTIONS -fno-sanitize=thread)
+endif()
+
 add_library(decisor_core OBJECT ${core_sources})
 target_include_directories(decisor_core PUBLIC include src)
 target_compile_definitions(decisor_core PUBLIC ${core_definitions})

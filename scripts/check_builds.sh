@@ -19,7 +19,8 @@ for preset in "$@"; do
             --exclude-regex 'kernels|products|passes'
         ;;
     asan)
-        ctest --test-dir "$DECISOR_BUILD" --output-on-failure --no-tests=error --parallel "$jobs"
+        # The emulated kernels are not instrumented.
+        ctest --test-dir "$DECISOR_BUILD" --output-on-failure --no-tests=error --parallel "$jobs" --exclude-regex emulated
         # What reads outside input. The C tests have covered the arithmetic, which is slow here.
         scripts/pytest.sh tests/cli/test_bad_models.py tests/cli/test_contract.py tests/cli/test_media.py \
             tests/cli/test_formats.py tests/cli/test_pull.py tests/server/test_bad_bodies.py \

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 from modules import preloading
 from serving import Server
-from support import MODELS3, REQUESTS, REQUESTS3, ROOT, probabilities
+from support import MODEL3_NAMES, MODEL_NAMES, MODELS3, REQUESTS, REQUESTS3, ROOT, probabilities
 from tiny_packages import PACKAGES, cases, gaps
 
 sys.path.insert(0, str(ROOT / "bench"))
@@ -37,9 +37,12 @@ def again(request):
     return request | {"questions": {"again": {"type": "noul", "instructions": "Again?"}}}
 
 
-@pytest.mark.parametrize("precision", ["auto", "f32"])
+# At f32 a format's weights are widened first, so its graph is that of the package that it was made from.
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [(name, "auto") for name in PACKAGES] + [(name, "f32") for name in MODEL_NAMES + MODEL3_NAMES],
+)
 @pytest.mark.parametrize("gpu", GPUS)
-@pytest.mark.parametrize("name", PACKAGES)
 def test_every_tiny_package_runs(serve, name, gpu, precision):
     """A graph saves a prefix, loads one, or both; the load check's does neither."""
     package = PACKAGES[name]
