@@ -80,7 +80,7 @@ static void items_read(BoxReader *reader, Text rest)
         reader->is_grid |= id == reader->primary && bytes_match(entry, 2, "grid", 4);
         if (bytes_match(entry, 2, "hvc1", 4) && id <= MAX_ITEM_ID)
             reader->is_hevc[id / 8] |= (uint8_t)(1 << id % 8);
-        *editable(reader, box.content.data + 3) &= ~1; /* the flag that hides it */
+        *editable(reader, box.content.data + 3) &= (char)~1; /* the flag that hides it */
     }
 }
 
