@@ -26,11 +26,13 @@ static inline void near_check(double found, double wanted, double tolerance, con
 }
 
 /* `call` takes `&error`, and gives false or NULL on failure. */
-#define assert_succeeds(call)              \
-    do {                                   \
-        Error error = {0};                 \
-        if (!(call))                       \
-            fail_msg("%s", error.message); \
+#define assert_succeeds(call)                                         \
+    do {                                                              \
+        Error error = {0};                                            \
+        if (!(call)) {                                                \
+            fail_msg("%s", error.message);                            \
+            abort(); /* never reached, as the analyzer cannot know */ \
+        }                                                             \
     } while (0)
 
 static inline void assert_contains(const char *text, const char *part)
