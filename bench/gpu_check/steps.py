@@ -102,6 +102,9 @@ def _time(section: Section, folder: Path, device: str) -> None:
             cells = " | ".join(f"{1000 * seconds:.2f} ms" for seconds in medians[-1].values())
             section.say(f"| {requests.length(next(requests.of_length(tokens)))} tokens | {cells} |")
         alone = medians[0]["Decisor"]
+        if alone > timing.SLOW_SECONDS:
+            section.say("", f"Too slow to time with {timing.CLIENTS} clients.")
+            return
         rate = timing.throughput(model, requests.of_length(timing.ROW_TOKENS[0]), alone)
         section.say(
             "", f"{timing.CLIENTS} clients: {rate:.1f} short requests a second, {rate * alone:.1f}× one client."

@@ -16,6 +16,7 @@ Ask = Callable[[Request], object]
 
 ROW_TOKENS = (100, 500)
 CLIENTS = 64
+SLOW_SECONDS = 1.0  # for one request
 _SECONDS = 3.0  # for each figure
 _WARMING_RUNS = 3  # a device compiles a shape's work on the first, and records it on the second
 _DIGITS = "0123456789"  # each is one token
@@ -43,16 +44,18 @@ class Requests:
 
 
 def latencies(engines: dict[str, Ask], requests: Iterator[Request]) -> dict[str, float]:
-    """Each engine's median, in seconds. They take turns."""
+    """Each engine's median, in seconds. They take turns. Where a second run is slow too, that is the figure."""
     times: dict[str, list[float]] = {name: [] for name in engines}
     for run, request in enumerate(requests):
         for name, ask in engines.items():
             start = time.perf_counter()
             ask(request)
-            times[name] += [time.perf_counter() - start] if run >= _WARMING_RUNS else []
-        if run >= _WARMING_RUNS + 2 and sum(map(sum, times.values())) > _SECONDS:
+            times[name].append(time.perf_counter() - start)
+        if run == 1 and min(values[-1] for values in times.values()) > SLOW_SECONDS:
+            return {name: values[-1] for name, values in times.items()}
+        if run >= _WARMING_RUNS + 2 and sum(sum(values[_WARMING_RUNS:]) for values in times.values()) > _SECONDS:
             break
-    return {name: statistics.median(values) for name, values in times.items()}
+    return {name: statistics.median(values[_WARMING_RUNS:]) for name, values in times.items()}
 
 
 def throughput(model: Model, requests: Iterator[Request], latency: float) -> float:

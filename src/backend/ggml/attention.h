@@ -13,9 +13,9 @@ typedef struct {
 void attention_add_masks(const GraphBuilder *builder);
 
 /* Stores every token's key and value, loads those of saved prefixes, and saves new ones. */
-AttentionQueries attention_add_projections(const GraphBuilder *builder, size_t layer, Node *normed);
+AttentionQueries attention_add_projections(const GraphBuilder *builder, size_t index, Node *normed);
 
 /* Gives a block's [count][heads * head_dim]. */
-Node *attention_add_block(const GraphBuilder *builder, AttentionQueries queries, size_t block);
+Node *attention_add_block(const GraphBuilder *builder, AttentionQueries queries, size_t index);
 
 #endif

@@ -5,6 +5,6 @@
 #include "backend/ggml/nodes.h"
 
 /* Gives [tokens][value_heads * value_width]. */
-Node *delta_add(const GraphBuilder *builder, size_t layer, Node *normed);
+Node *delta_add(const GraphBuilder *builder, size_t index, Node *normed);
 
 #endif

@@ -42,7 +42,7 @@ Projected node_linear(const GraphBuilder *builder, const DeviceLinear *linear, N
     Node *product = NULL;
     for (size_t i = 0; i < linear->count; i++) {
         const LinearPart *part = &linear->parts[i];
-        if (part->first == 0) {
+        if (!product || part->first == 0) {
             product = node_matmul(builder->context, part->matrix, input);
             product = part->scale != 1 ? ggml_scale(builder->context, product, part->scale) : product;
             product = part->bias ? ggml_add(builder->context, product, part->bias) : product;

@@ -117,12 +117,12 @@ bool prefix_pool_open(PrefixPool *pool, const DeviceWeights *weights, size_t bud
 
 void prefix_pool_close(PrefixPool *pool, const Queue *queue)
 {
-    PrefixPool closing = *pool;
-    *pool = (PrefixPool){0};
-    free(closing.layers);
-    free(closing.rows.links);
-    free(closing.slots.links);
-    tensor_group_close(&closing.tensors, queue);
+    TensorGroup tensors = pool->tensors;
+    free(pool->layers);
+    free(pool->rows.links);
+    free(pool->slots.links);
+    memset(pool, 0, sizeof *pool);
+    tensor_group_close(&tensors, queue);
 }
 
 static size_t rows_needed(const PrefixPool *pool, size_t length)

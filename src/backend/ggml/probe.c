@@ -20,7 +20,8 @@ static bool product_read(const Queue *queue, const float *product, Precision *pr
     size_t kept = 0; /* rows that came through whole, as the left operand and as the right */
     while (kept <= F32_BITS && product[kept] == row_value(kept) && product[kept * SIDE] == row_value(kept))
         kept++;
-    bool is_wide = product[LARGE_ROW] == row_value(LARGE_ROW) && product[LARGE_ROW * SIDE] == row_value(LARGE_ROW);
+    bool is_wide =
+        product[LARGE_ROW] == row_value(LARGE_ROW) && product[(size_t)LARGE_ROW * SIDE] == row_value(LARGE_ROW);
     Precision middle = is_wide ? PRECISION_TF32 : PRECISION_F16;
     *precision = kept > F32_BITS ? PRECISION_F32 : kept > F16_BITS ? middle : PRECISION_BF16;
     return kept > BF16_BITS || fail(error, DECISOR_ERROR_UNAVAILABLE,
