@@ -27,11 +27,16 @@ void disk_cache_note_use(const char *kind, Digest key, EntrySource source)
     Path real;
     Path text;
     Error ignored;
-    if (disk_cache_folder(kind, &folder, &ignored) &&
-        path_format(&note, &ignored, "%s/%s" NOTE_ENDING, folder.text, key.hex) && age_in_days(note.text) > 1 &&
-        realpath(source.path, real.text) && folder_create(folder.text, &ignored) &&
-        path_format(&text, &ignored, "%u %" PRIu64 " %" PRIu64 " %s", source.version, source.stamp.size,
-                    source.stamp.modified_ns / 1000000000, real.text))
+    if (!disk_cache_folder(kind, &folder, &ignored) || !realpath(source.path, real.text) ||
+        !path_format(&note, &ignored, "%s/%s" NOTE_ENDING, folder.text, key.hex) ||
+        !path_format(&text, &ignored, "%u %" PRIu64 " %" PRIu64 " %s", source.version, source.stamp.size,
+                     source.stamp.modified_ns / 1000000000, real.text))
+        return;
+    Buffer known = {0};
+    bool is_current = age_in_days(note.text) <= 1 && file_read(note.text, &known, &ignored) &&
+                      text_is(buffer_text(&known), text.text);
+    buffer_free(&known);
+    if (!is_current && folder_create(folder.text, &ignored))
         (void)file_replace(note.text, text_of(text.text), &ignored);
 }
 

@@ -50,7 +50,7 @@ def test_weights_that_are_overwritten(serve, folder, change):
 
 def test_packed_weights_that_are_overwritten(serve, environment, tmp_path):
     with serve("-m", ATTENTION, "--precision", "q8", env=environment | {"DECISOR_CACHE": str(tmp_path)}) as server:
-        (packed,) = (tmp_path / "packed").iterdir()
+        (packed,) = (path for path in (tmp_path / "packed").iterdir() if not path.suffix)
         packed.touch()
         server.post(ORDER).json()
         overwrite(packed)
