@@ -32,9 +32,14 @@ static inline TokenRole token_role(Token token)
     return (TokenRole)(token >> 24 & 7);
 }
 
+static inline bool role_is_read(TokenRole role)
+{
+    return role == ROLE_OPTION_END || role == ROLE_ROW_END;
+}
+
 static inline bool token_is_read(Token token)
 {
-    return token_role(token) == ROLE_OPTION_END || token_role(token) == ROLE_ROW_END;
+    return role_is_read(token_role(token));
 }
 
 /* The place of a token in a row with media. Elsewhere, its position in the row says it all. */

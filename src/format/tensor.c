@@ -125,7 +125,13 @@ size_t element_bytes(ElementType type)
 void tensor_widen(const Tensor *tensor, size_t first, size_t count, float *values)
 {
     if (!tensor->quantization) {
-        elements_widen(tensor->type, tensor->data + first * element_bytes(tensor->type), count, values);
+        /* Rows are read in order, and the CPU does not look past the end of a page by itself. */
+        enum { AHEAD = 8192, LINE = 64 };
+        size_t bytes = element_bytes(tensor->type);
+        for (size_t at = first * bytes + AHEAD; at < size_min((first + count) * bytes + AHEAD, tensor->bytes);
+             at += LINE)
+            __builtin_prefetch(tensor->data + at, 0, 2);
+        elements_widen(tensor->type, tensor->data + first * bytes, count, values);
         return;
     }
     size_t width = tensor->shape[1];

@@ -61,12 +61,12 @@ def test_rope_scaling_as_transformers_5_writes_it(decisor, tmp_path):
 
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("model", MODEL_NAMES)
-def test_q8_is_about_as_near_as_plain_int8(decisor, model, isa):
+def test_q8_is_nearer_than_plain_int8(decisor, model, isa):
     skip_unless_cpu_runs(decisor, isa)
     found = gaps(decisor, model, "--precision", "q8", "--isa", isa)
     mean, largest = PLAIN_INT8_GAPS[model]
-    assert mean / 10 < statistics.mean(found) <= 2 * mean
-    assert max(found) <= 3 * largest
+    assert 1e-4 < statistics.mean(found) <= mean, "it must be rounded, unlike f32"
+    assert max(found) <= 2 * largest
 
 
 @pytest.mark.parametrize("model", MODEL_NAMES)
@@ -102,33 +102,41 @@ def test_auto_is_q8_when_the_gap_is_small(decisor):
     assert "f32" not in result.stderr
 
 
-def test_auto_keeps_the_first_layers_in_fp32_where_that_is_enough(decisor):
-    model, isa = "decision2-qwen35", ("--isa", "scalar")  # its gap is just over the limit
-
-    def inspect(*flags):
-        return decisor("inspect", MODELS / model, *isa, *flags).stdout
-
-    facts = json.loads(inspect("--json"))
-    assert facts["q8_gap"] > facts["q8_gap_limit"] >= facts["auto_gap"]
-    assert facts["precision"] == "q8" and 1 <= facts["f32_layers"] <= facts["layers"] / 2
-    assert f"f32 layers    the first {facts['f32_layers']}," in inspect()
-    assert "f32_layers" not in json.loads(inspect("--precision", "q8", "--json"))
-    found = gaps(decisor, model, *isa)
-    assert 1e-4 < statistics.mean(found) <= min(0.02, statistics.mean(gaps(decisor, model, *isa, "--precision", "q8")))
-    assert found == gaps(decisor, model, *isa, "--no-share")
-
-
-def test_auto_falls_back_to_f32_and_says_so(decisor, tmp_path):
+def spoiled_for_q8(tmp_path, layer):
+    """A huge weight on an input that is always zero leaves the others no levels."""
     model = Copy(ATTENTION, tmp_path)
-    # In the last layer, a huge weight on an input that is always zero leaves the others no levels.
-    model.fill(WEIGHTS, "layers.2.mlp.up_proj.weight", 0, row=0)
+    model.fill(WEIGHTS, f"layers.{layer}.mlp.up_proj.weight", 0, row=0)
     header, data = model.read_weights(WEIGHTS)
-    down = header["layers.2.mlp.down_proj.weight"]
+    down = header[f"layers.{layer}.mlp.down_proj.weight"]
     begin, end = down["data_offsets"]
     assert down["dtype"] == "BF16"
     for at in range(begin, end, 2 * down["shape"][1]):
         data[at : at + 2] = struct.pack("<f", 1e6)[2:]
     model.write_weights(WEIGHTS, header, data)
+    return model
+
+
+def test_auto_keeps_the_first_layers_in_fp32_where_that_is_enough(decisor, tmp_path):
+    folder = spoiled_for_q8(tmp_path, 0).folder
+
+    def answers(*flags):
+        found = ask(decisor, folder, ORDER, *flags)["answers"].values()
+        return [value for answer in found for value in probabilities(answer).values()]
+
+    def gap(*flags):
+        return max(abs(a - b) for a, b in zip(answers(*flags), answers("--precision", "f32"), strict=True))
+
+    facts = json.loads(decisor("inspect", folder, "--json").stdout)
+    assert facts["q8_gap"] > facts["q8_gap_limit"] >= facts["auto_gap"]
+    assert facts["precision"] == "q8" and facts["f32_layers"] == 1
+    assert "f32 layers    the first 1," in decisor("inspect", folder).stdout
+    assert "f32_layers" not in json.loads(decisor("inspect", folder, "--precision", "q8", "--json").stdout)
+    assert 1e-4 < gap() <= 0.02 < gap("--precision", "q8")
+    assert answers() == answers("--no-share")
+
+
+def test_auto_falls_back_to_f32_and_says_so(decisor, tmp_path):
+    model = spoiled_for_q8(tmp_path, 2)  # the last layer
     facts = json.loads(decisor("inspect", model.folder, "--json").stdout)
     assert facts["q8_gap"] > facts["q8_gap_limit"] and facts["precision"] == "f32"
     auto, f32, q8 = (send(decisor, "ask", model.folder, ORDER, "--precision", name) for name in ("auto", "f32", "q8"))

@@ -82,7 +82,7 @@ def test_q8_is_about_as_near_as_plain_int8(browser, site, name):
     responses = ask(browser, f"/models/{name}", list(map(json.dumps, requests)), precision="q8")["responses"]
     found = [gap for pair in zip(responses, wanted, strict=True) for gap in gaps(*pair)]
     mean, largest = PLAIN_INT8_GAPS[name]
-    assert mean / 10 < statistics.mean(found) <= 2 * mean
+    assert 1e-4 < statistics.mean(found) <= 2 * mean
     assert max(found) <= 3 * largest
 
 

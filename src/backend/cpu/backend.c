@@ -41,6 +41,17 @@ static Matrix block_rows_add(Layout *layout, size_t width)
     return (Matrix){layout_array(layout, float, row_stride(width) * BLOCK_TOKENS), row_stride(width)};
 }
 
+static QuantizedRows quantized_rows_add(Layout *layout, size_t width)
+{
+    QuantizedRows rows;
+    rows.scales = layout_array(layout, float, BLOCK_TOKENS);
+    rows.coefficients = layout_array(layout, float, (size_t)BLOCK_TOKENS *RANK);
+    rows.bias_starts = layout_array(layout, uint32_t, BLOCK_TOKENS);
+    rows.multipliers = layout_array(layout, int16_t, width / SHORT_TERMS * BLOCK_TOKENS);
+    rows.levels = layout_array(layout, int8_t, width * BLOCK_TOKENS);
+    return rows;
+}
+
 static void ends_lay_out(Cpu *cpu, Layout *layout)
 {
     const VisionWeights *weights = &cpu->backbone->ends;
@@ -63,6 +74,7 @@ static void workspace_lay_out(const Cpu *cpu, ThreadWorkspace *workspace, Layout
     workspace->panel = layout_array(layout, float, cpu->widest *PANEL);
     workspace->levels = layout_array(layout, uint8_t, cpu->widest * PANEL);
     workspace->sums = layout_array(layout, int32_t, (size_t)BLOCK_TOKENS * PANEL);
+    workspace->biases = layout_array(layout, float, (size_t)(ROLE_COUNT + BLOCK_TOKENS) * PANEL);
     workspace->queries = layout_array(layout, float, cpu->head_dim *MAX_QUERIES);
     workspace->outputs = layout_array(layout, float, cpu->head_dim *MAX_QUERIES);
     workspace->attend = layout_array(layout, float, attend_scratch_floats(cpu->head_dim));
@@ -97,13 +109,11 @@ static size_t scratch_lay_out(Cpu *cpu)
     cpu->attended = block_rows_add(&layout, backbone->query_heads * backbone->head_dim);
     cpu->recalled = block_rows_add(&layout, backbone->delta.value_heads * backbone->delta.value_width);
     cpu->gated = block_rows_add(&layout, backbone->intermediate);
-    cpu->quantized = layout_array(&layout, int8_t, cpu->widest * BLOCK_TOKENS);
-    cpu->multipliers = layout_array(&layout, int16_t, cpu->widest / SHORT_TERMS * BLOCK_TOKENS);
-    cpu->scales = layout_array(&layout, float, BLOCK_TOKENS);
-    cpu->coefficients = layout_array(&layout, float, (size_t)BLOCK_TOKENS *RANK);
-    cpu->bias_starts = layout_array(&layout, uint32_t, BLOCK_TOKENS);
+    cpu->inputs = quantized_rows_add(&layout, cpu->widest);
+    cpu->remainders_before = layout_array(&layout, uint32_t, BLOCK_TOKENS + 1);
     for (size_t i = 0; i < pool_threads(cpu->pool); i++)
         workspace_lay_out(cpu, &cpu->workspaces[i], &layout);
+    cpu->remainders = quantized_rows_add(&layout, cpu->widest);
     /* Last, since only grouped weights touch them: room for the smallest groups and the most outliers. */
     cpu->group_scales = block_rows_add(&layout, cpu->widest / 8 + cpu->widest / 64);
     cpu->float_inputs = block_rows_add(&layout, cpu->widest / 8 + cpu->widest / 64);

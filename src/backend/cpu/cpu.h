@@ -24,6 +24,15 @@ typedef struct {
     Matrix pixels, joined, widened, merged;
 } VisionProjections;
 
+/* Up to BLOCK_TOKENS rows, as MatmulInt8 takes them. */
+typedef struct {
+    int8_t *levels;
+    int16_t *multipliers;
+    float *scales;
+    float *coefficients;
+    uint32_t *bias_starts;
+} QuantizedRows;
+
 /* One thread's scratch. */
 typedef struct {
     float *row;      /* [widest] */
@@ -31,6 +40,7 @@ typedef struct {
     float *panel;    /* [widest][PANEL] */
     uint8_t *levels; /* [widest][PANEL] */
     int32_t *sums;   /* [BLOCK_TOKENS][PANEL] */
+    float *biases;   /* [ROLE_COUNT + BLOCK_TOKENS][PANEL] */
     float *queries;  /* [MAX_QUERIES][head_dim] */
     float *outputs;  /* [MAX_QUERIES][head_dim] */
     float *attend;
@@ -52,11 +62,9 @@ typedef struct Cpu {
     /* Scratch for one block: [BLOCK_TOKENS][...] */
     Region scratch;
     Matrix normed, projected, rates, attended, recalled, gated;
-    int8_t *quantized;
-    int16_t *multipliers;
-    float *scales;
-    float *coefficients;
-    uint32_t *bias_starts;
+    QuantizedRows inputs;
+    QuantizedRows remainders;          /* second bytes (rotated.c), whose coefficients stay zero */
+    uint32_t *remainders_before;       /* each token, and the end */
     Matrix group_scales, float_inputs; /* of one stride */
     ThreadWorkspace *workspaces;
 

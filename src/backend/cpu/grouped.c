@@ -18,7 +18,7 @@ void grouped_quantize(const ProjectJob *job, size_t token, const float *centre, 
         work[packed->outliers->channels[i]] = 0;
     }
     cpu->kernels.quantize_groups(work, projection->width, projection->format.group,
-                                 cpu->quantized + activation_offset(token, projection->width),
+                                 cpu->inputs.levels + activation_offset(token, projection->width),
                                  row_at(cpu->group_scales, token), float_inputs);
 }
 
@@ -88,7 +88,7 @@ void matmul_grouped_task(void *context, size_t item, size_t thread)
                              .width = projection->width,
                              .group = projection->format.group,
                              .bits = projection->format.table ? 8 : projection->format.bits,
-                             .inputs = cpu->quantized + tile.first * projection->width,
+                             .inputs = cpu->inputs.levels + tile.first * projection->width,
                              .input_scales = row_at(cpu->group_scales, tile.first),
                              .float_inputs = row_at(cpu->float_inputs, tile.first),
                              .stride = cpu->float_inputs.stride,
@@ -99,7 +99,7 @@ void matmul_grouped_task(void *context, size_t item, size_t thread)
                              .next = packed->weights + tile.next_panel * projection_panel_bytes(projection),
                              .next_bytes = projection_panel_bytes(projection),
                              .biases = packed->biases + panel * PANEL * ROLE_COUNT,
-                             .bias_starts = cpu->bias_starts + tile.first,
+                             .bias_starts = cpu->inputs.bias_starts + tile.first,
                              .scratch = workspace->levels,
                              .output = output_tile_of(job, tile)};
     for (size_t i = 0; i < outliers; i++)

@@ -4,7 +4,7 @@
 
 #include "backend/cpu/grouped.h"
 #include "backend/cpu/lora_merge.h"
-#include "backend/cpu/rounding.h"
+#include "backend/cpu/rotated.h"
 
 enum { TOKENS_PER_TASK = DEFLATE_ROWS };
 
@@ -50,13 +50,9 @@ static void matmul_f32_task(void *context, size_t item, size_t thread)
                                               .biases = biases});
 }
 
-/* Returns a token's input, normed, and notes which biases it takes. */
-static const float *input_take(const ProjectJob *job, size_t token, float *room, const float **centre)
+const float *input_normed(const ProjectJob *job, size_t token, float *room)
 {
     const Projection *projection = job->projection;
-    TokenRole role = token_role(job->span.tokens[token]);
-    job->cpu->bias_starts[token] = role * PANEL;
-    *centre = projection->packed.centres + role * projection->width;
     if (projection->norm.kind == NORM_NONE)
         return row_at(job->input, token);
     norm_apply(job->cpu, room, row_at(job->input, token), projection->norm, projection->inputs);
@@ -69,69 +65,9 @@ static void quantize_groups_task(void *context, size_t item, size_t thread)
     const ProjectJob *job = context;
     const ThreadWorkspace *workspace = &job->cpu->workspaces[thread];
     for (size_t t = item * TOKENS_PER_TASK; t < size_min((item + 1) * TOKENS_PER_TASK, job->span.count); t++) {
-        const float *centre = NULL;
-        const float *values = input_take(job, t, workspace->row, &centre);
-        grouped_quantize(job, t, centre, values, workspace->work);
+        job->cpu->inputs.bias_starts[t] = token_role(job->span.tokens[t]) * PANEL;
+        grouped_quantize(job, t, input_centre(job, t), input_normed(job, t, workspace->row), workspace->work);
     }
-}
-
-static void quantize_task(void *context, size_t item, size_t thread)
-{
-    const ProjectJob *job = context;
-    const Cpu *cpu = job->cpu;
-    const Projection *projection = job->projection;
-    size_t width = projection->width;
-    size_t first = item * TOKENS_PER_TASK;
-    size_t count = size_min(TOKENS_PER_TASK, job->span.count - first);
-    Matrix rows = {cpu->workspaces[thread].work, row_stride(width)};
-    for (size_t t = 0; t < count; t++) {
-        Rotation rotation = {width, projection->block, NULL, projection->packed.balance};
-        const float *values = input_take(job, first + t, cpu->workspaces[thread].row, &rotation.centre);
-        cpu->kernels.rotate(&rotation, values, row_at(rows, t));
-    }
-    memset(row_at(rows, count), 0, (TOKENS_PER_TASK - count) * rows.stride * sizeof(float));
-    const float *next[TOKENS_PER_TASK];
-    for (size_t t = 0; t < TOKENS_PER_TASK; t++)
-        next[t] = row_at(job->input, size_min(first + TOKENS_PER_TASK + t, job->span.count - 1));
-    cpu->kernels.deflate(rows.data, projection->packed.basis, width, rows.stride, cpu->coefficients + first * RANK,
-                         next);
-    for (size_t t = first; t < first + count; t++)
-        cpu->scales[t] = cpu->kernels.quantize(row_at(rows, t - first), width, cpu->kernels.activation_flip,
-                                               cpu->quantized + activation_offset(t, width),
-                                               cpu->multipliers + t * width / SHORT_TERMS);
-}
-
-static void matmul_int8_task(void *context, size_t item, size_t thread)
-{
-    const ProjectJob *job = context;
-    const Cpu *cpu = job->cpu;
-    const PackedWeights *packed = &job->projection->packed;
-    size_t width = job->projection->width;
-    MatmulItem tile = matmul_item(job, item);
-    size_t panel = tile.panel;
-    size_t panel_bytes = projection_panel_bytes(job->projection);
-    const int8_t *weights = packed->weights + panel * panel_bytes;
-    if (job->projection->format.bits == 4) {
-        int8_t *spread = (int8_t *)cpu->workspaces[thread].levels;
-        cpu->kernels.look_up((const uint8_t *)weights, nibble_levels, spread, PANEL * width);
-        weights = spread;
-    }
-    cpu->kernels.matmul_int8(&(MatmulInt8){.tokens = tile.tokens,
-                                           .width = width,
-                                           .inputs = cpu->quantized + tile.first * width,
-                                           .multipliers = cpu->multipliers + tile.first * width / SHORT_TERMS,
-                                           .input_scales = cpu->scales + tile.first,
-                                           .bias_starts = cpu->bias_starts + tile.first,
-                                           .coefficients = cpu->coefficients + tile.first * RANK,
-                                           .weights = weights,
-                                           .next_weights = packed->weights + tile.next_panel * panel_bytes,
-                                           .next_bytes = panel_bytes,
-                                           .weight_scales = packed->scales + panel * PANEL,
-                                           .weight_sums = packed->sums + panel * PANEL,
-                                           .basis_products = packed->basis_products + panel * RANK * PANEL,
-                                           .biases = packed->biases + panel * PANEL * ROLE_COUNT,
-                                           .scratch = cpu->workspaces[thread].sums,
-                                           .output = output_tile_of(job, tile)});
 }
 
 /* Where a projection's panels go in two calls, the first stands for both. */
@@ -165,8 +101,10 @@ void project_panels(const CpuPass *pass, Projection *projection, TokenSpan span,
     ProjectJob job = {cpu, projection, span, input, output, first_panel, end_panel, span.count};
     size_t token_tasks = divide_up(span.count, TOKENS_PER_TASK);
     if (pass->mode.is_integer && pass->at.layer >= pass->mode.f32_layers && projection->packed.weights) {
-        pool_run(cpu->pool, token_tasks, projection->format.group ? quantize_groups_task : quantize_task, &job);
-        matmul_run(&job, 6, projection->format.group ? matmul_grouped_task : matmul_int8_task);
+        if (!projection->format.group)
+            rotated_prepare(&job);
+        pool_run(cpu->pool, token_tasks, projection->format.group ? quantize_groups_task : rotated_quantize_task, &job);
+        matmul_run(&job, 6, projection->format.group ? matmul_grouped_task : matmul_rotated_task);
         return;
     }
     if (projection->norm.kind != NORM_NONE) {

@@ -13,6 +13,14 @@ typedef struct {
     size_t slice_tokens;
 } ProjectJob;
 
+/* Returns a token's input, which is in `room` if it had to be normed. */
+const float *input_normed(const ProjectJob *job, size_t token, float *room);
+
+static inline const float *input_centre(const ProjectJob *job, size_t token)
+{
+    return job->projection->packed.centres + token_role(job->span.tokens[token]) * job->projection->width;
+}
+
 /* One item of a product: a panel of outputs for a slice of the tokens. */
 typedef struct {
     size_t panel, next_panel;

@@ -23,18 +23,20 @@
 #include "backend/cpu/subspace.h"
 
 /* Raise it whenever packed weights or saved prefixes would come out differently: it is part of their key. */
-enum { PACKER_VERSION = 12 };
+enum { PACKER_VERSION = 13 };
 
 enum { COLUMNS_PER_TASK = 256, PROGRESS_STEPS = 1000 };
 
 /* A channel that the samples barely moved may move on other text, so no spread counts as less than this share of the
  * mean. */
-static const double spread_floor = 0.2;
+static const double spread_floor = 0.3;
 
 typedef struct {
     Cpu *cpu;
     Projection *projection;
-    float *weight_balance; /* [width]: first the columns' sums of squares, then B */
+    float *column_squares; /* [width] */
+    float *weight_balance; /* [width]: B */
+    Region subspace;
     const float *zeros;
     ErrorFeedback feedback;
 } PackJob;
@@ -123,7 +125,7 @@ static void column_squares_task(void *context, size_t item, size_t thread)
                 squares[i] += values[i] * values[i];
         }
     }
-    memcpy(job->weight_balance + first, squares, count * sizeof *squares);
+    memcpy(job->column_squares + first, squares, count * sizeof *squares);
 }
 
 /* Sets the centres, and leaves in `squares` what they do not account for. */
@@ -157,11 +159,11 @@ static void balance_set(const PackJob *job)
     double mean_square = 1e-300;
     for (size_t i = 0; i < projection->inputs; i++) {
         mean_spread += spreads[i] / (double)projection->inputs;
-        mean_square += job->weight_balance[i] / (double)projection->inputs;
+        mean_square += job->column_squares[i] / (double)projection->inputs;
     }
     memset(job->weight_balance + projection->inputs, 0, (projection->width - projection->inputs) * sizeof(float));
     for (size_t i = 0; i < projection->inputs; i++) {
-        double ratio = (spreads[i] / mean_spread + spread_floor) / (job->weight_balance[i] / mean_square + 1e-4);
+        double ratio = (spreads[i] / mean_spread + spread_floor) / (job->column_squares[i] / mean_square + 1e-4);
         float balance = (float)sqrt(sqrt(ratio)) * sign_of_channel(i);
         projection->packed.balance[i] = 1 / balance;
         job->weight_balance[i] = balance / (float)projection->block; /* H H' is the block size, not 1 */
@@ -210,25 +212,28 @@ static void panel_pack_task(void *context, size_t panel, size_t thread)
             groups_pack(job->cpu, projection, output, workspace);
 }
 
-static bool transform_fit(PackJob *job, Arena *arena, Error *error)
+/* Only what deflation leaves is rounded, so the balance is set again for that. */
+static void transform_fit(PackJob *job)
 {
-    pool_run(job->cpu->pool, divide_up(job->projection->inputs, COLUMNS_PER_TASK), column_squares_task, job);
+    Projection *projection = job->projection;
+    pool_run(job->cpu->pool, divide_up(projection->inputs, COLUMNS_PER_TASK), column_squares_task, job);
     balance_set(job);
-    return subspace_fit(job->cpu, job->projection, arena, &job->feedback) || fail_memory(error);
+    subspace_leftovers(job->cpu, projection, job->subspace.data, projection->statistics->squares);
+    balance_set(job);
+    job->feedback = subspace_fit(job->cpu, projection, job->subspace.data);
 }
 
 static bool projection_pack(PackJob *job, Error *error)
 {
     Projection *projection = job->projection;
-    Arena arena = {0};
     centres_set(projection);
     if (projection->format.group)
         outliers_choose(projection);
-    bool ok =
-        projection_load(job->cpu, projection, error) && (projection->format.group || transform_fit(job, &arena, error));
+    bool ok = projection_load(job->cpu, projection, error);
+    if (ok && !projection->format.group)
+        transform_fit(job);
     if (ok)
         pool_run(job->cpu->pool, projection->panels, panel_pack_task, job);
-    arena_free(&arena);
     projection_release(projection);
     statistics_free(projection->statistics);
     projection->statistics = NULL;
@@ -280,15 +285,19 @@ static bool cpu_pack(Backend *backend, const Plan *samples, const Plan *pinned_p
         projection->statistics = statistics_create(&arena, projection->width, !projection->format.group);
     }
     size_t widest = size_max(cpu->widest, cpu->vision ? cpu->vision->widest : 0);
-    PackJob job = {.weight_balance = arena_array(&arena, float, widest), .zeros = arena_array(&arena, float, widest)};
+    PackJob job = {.column_squares = arena_array(&arena, float, widest),
+                   .weight_balance = arena_array(&arena, float, widest),
+                   .zeros = arena_array(&arena, float, widest)};
     packed_lay_out(cpu, packed);
     bool ok = (!arena.failed || fail_memory(error)) &&
+              region_allocate(&job.subspace, subspace_scratch_bytes(widest), "pack this model's weights", error) &&
               (!pinned_prefix || plan_run_exactly(cpu, pinned_prefix, NULL, (Progress){0}, error)) &&
               plan_run_exactly(cpu, samples, &job, progress, error);
     for (size_t i = 0; i < projection_count(cpu); i++) {
         statistics_free(projection_at(cpu, i)->statistics);
         projection_at(cpu, i)->statistics = NULL;
     }
+    region_free(&job.subspace);
     arena_free(&arena);
     return ok;
 }

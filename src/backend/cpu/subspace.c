@@ -2,10 +2,13 @@
  * time. The first RANK become its basis, and the next ones steer how its weights are rounded. */
 #include "backend/cpu/subspace.h"
 
-enum { BASIS_ROUNDS = 3, FEEDBACK_ROUNDS = 2, PRODUCT_ROWS = 48 };
+enum { SPREAD_ROUNDS = 2, BASIS_ROUNDS = 3, FEEDBACK_ROUNDS = 2, PRODUCT_ROWS = 48 };
 
-/* A few hundred samples overstate their own leading directions, so the floor is set this much higher. */
-static const double floor_factor = 1.5;
+/* The tokens that are read are few, but make about this share of an answer's squared error. */
+static const float read_share = 1.0F / 3;
+
+/* Times the samples' mean spread. */
+static const double floor_factor = 0.7;
 
 typedef struct {
     const Cpu *cpu;
@@ -88,18 +91,40 @@ static void directions_find(const SubspaceJob *job, size_t rounds)
 }
 
 /* All samples get one length, so that a few large ones do not take every direction. */
+static void sample_normalize(const SubspaceJob *job, size_t index, const float *values)
+{
+    const Kernels *kernels = &job->cpu->kernels;
+    size_t width = job->projection->width;
+    kernels->scale(row_at(job->samples, index), values, 1 / sqrtf(kernels->sum_squares(values, width) + 1e-30F), NULL,
+                   width);
+}
+
+static const float *sample_centre(const Projection *projection, size_t index)
+{
+    return projection->packed.centres + projection->statistics->roles[index] * projection->width;
+}
+
+static void balance_task(void *context, size_t item, size_t thread)
+{
+    const SubspaceJob *job = context;
+    const Projection *projection = job->projection;
+    const float *values = row_at(projection->statistics->kept, item);
+    const float *centre = sample_centre(projection, item);
+    float *balanced = job->cpu->workspaces[thread].work;
+    for (size_t i = 0; i < projection->width; i++)
+        balanced[i] = (values[i] - centre[i]) * projection->packed.balance[i];
+    sample_normalize(job, item, balanced);
+}
+
 static void rotate_task(void *context, size_t item, size_t thread)
 {
     const SubspaceJob *job = context;
     const Projection *projection = job->projection;
-    const Kernels *kernels = &job->cpu->kernels;
-    size_t width = projection->width;
     float *rotated = job->cpu->workspaces[thread].work;
-    const float *centre = projection->packed.centres + projection->statistics->roles[item] * width;
-    kernels->rotate(&(Rotation){width, projection->block, centre, projection->packed.balance},
-                    row_at(job->samples, item), rotated);
-    kernels->scale(row_at(job->samples, item), rotated, 1 / sqrtf(kernels->sum_squares(rotated, width) + 1e-30F), NULL,
-                   width);
+    Rotation rotation = {projection->width, projection->block, sample_centre(projection, item),
+                         projection->packed.balance};
+    job->cpu->kernels.rotate(&rotation, row_at(projection->statistics->kept, item), rotated);
+    sample_normalize(job, item, rotated);
 }
 
 static void deflate_task(void *context, size_t item, size_t thread)
@@ -123,9 +148,23 @@ static void basis_fit(SubspaceJob *job)
     pool_run(job->cpu->pool, job->count / DEFLATE_ROWS, deflate_task, job);
 }
 
+static void read_samples_stress(const SubspaceJob *job)
+{
+    const uint8_t *roles = job->projection->statistics->roles;
+    size_t read = 0;
+    for (size_t i = 0; i < job->count; i++)
+        read += role_is_read(roles[i]);
+    float weight = read_share / (1 - read_share) * (float)(job->count - read) / (float)size_max(read, 1);
+    for (size_t i = 0; weight > 1 && i < job->count; i++)
+        if (role_is_read(roles[i]))
+            job->cpu->kernels.scale(row_at(job->samples, i), row_at(job->samples, i), sqrtf(weight), NULL,
+                                    job->projection->width);
+}
+
 static void feedback_fit(const SubspaceJob *job, ErrorFeedback *feedback)
 {
     size_t width = job->projection->width;
+    read_samples_stress(job);
     directions_find(job, FEEDBACK_ROUNDS);
     transpose((Matrix){job->directions, PANEL}, width, FEEDBACK_RANK, feedback->directions);
     double energy = 1e-3; /* of samples of length 1, so that what deflation left as noise steers nothing */
@@ -134,26 +173,65 @@ static void feedback_fit(const SubspaceJob *job, ErrorFeedback *feedback)
     feedback_solve(feedback, width, floor_factor * energy / (double)width);
 }
 
-bool subspace_fit(const Cpu *cpu, const Projection *projection, Arena *arena, ErrorFeedback *feedback)
+static Matrix matrix_add(Layout *layout, size_t rows, size_t width)
 {
-    const Statistics *statistics = projection->statistics;
-    size_t width = projection->width;
-    size_t count = statistics->kept_count / DEFLATE_ROWS * DEFLATE_ROWS;
-    SubspaceJob job = {cpu,
-                       projection,
-                       count,
-                       statistics->kept,
-                       {arena_array(arena, float, row_stride(count) * width), row_stride(count)},
-                       arena_array(arena, float, count *PANEL),
-                       arena_array(arena, float, width *PANEL)};
-    *feedback = (ErrorFeedback){{arena_array(arena, float, row_stride(width) * FEEDBACK_RANK), row_stride(width)},
-                                arena_array(arena, float, width *FEEDBACK_RANK)};
-    if (arena->failed)
-        return false;
-    if (count > 0) { /* a tower has none where the family reads no media */
-        pool_run(cpu->pool, count, rotate_task, &job);
-        basis_fit(&job);
-        feedback_fit(&job, feedback);
+    return (Matrix){layout_array(layout, float, row_stride(width) * rows), row_stride(width)};
+}
+
+static SubspaceJob job_lay_out(Layout *layout, size_t count, size_t width, ErrorFeedback *feedback)
+{
+    SubspaceJob job = {.count = count};
+    job.samples = matrix_add(layout, count, width);
+    job.transposed = matrix_add(layout, width, count);
+    job.mixtures = layout_array(layout, float, count *PANEL);
+    job.directions = layout_array(layout, float, width *PANEL);
+    feedback->directions = matrix_add(layout, FEEDBACK_RANK, width);
+    feedback->gains = layout_array(layout, float, width *FEEDBACK_RANK);
+    return job;
+}
+
+size_t subspace_scratch_bytes(size_t widest)
+{
+    Layout layout = {0};
+    (void)job_lay_out(&layout, KEPT_INPUTS, widest, &(ErrorFeedback){0});
+    return layout.size;
+}
+
+static SubspaceJob job_of(const Cpu *cpu, const Projection *projection, char *scratch, ErrorFeedback *feedback)
+{
+    size_t count = projection->statistics->kept_count / DEFLATE_ROWS * DEFLATE_ROWS;
+    SubspaceJob job = job_lay_out(&(Layout){scratch, 0}, count, projection->width, feedback);
+    job.cpu = cpu;
+    job.projection = projection;
+    return job;
+}
+
+/* The mixtures are orthonormal, so a channel's sum of squares loses just those of its part in the directions. */
+void subspace_leftovers(const Cpu *cpu, const Projection *projection, char *scratch, double *spreads)
+{
+    SubspaceJob job = job_of(cpu, projection, scratch, &(ErrorFeedback){0});
+    if (job.count == 0)
+        return;
+    pool_run(cpu->pool, job.count, balance_task, &job);
+    directions_find(&job, SPREAD_ROUNDS);
+    for (size_t i = 0; i < projection->inputs; i++) {
+        double left = cpu->kernels.sum_squares(row_at(job.transposed, i), job.count) -
+                      cpu->kernels.sum_squares(job.directions + i * PANEL, RANK);
+        spreads[i] = fmax(left, 0) / projection->packed.balance[i] / projection->packed.balance[i];
     }
-    return true;
+}
+
+ErrorFeedback subspace_fit(const Cpu *cpu, const Projection *projection, char *scratch)
+{
+    ErrorFeedback feedback;
+    SubspaceJob job = job_of(cpu, projection, scratch, &feedback);
+    if (job.count > 0) {
+        pool_run(cpu->pool, job.count, rotate_task, &job);
+        basis_fit(&job);
+        feedback_fit(&job, &feedback);
+    } else { /* a tower has none where the family reads no media */
+        memset(feedback.directions.data, 0, FEEDBACK_RANK * feedback.directions.stride * sizeof(float));
+        memset(feedback.gains, 0, FEEDBACK_RANK * projection->width * sizeof(float));
+    }
+    return feedback;
 }

@@ -4,8 +4,13 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/rounding.h"
 
-/* Sets the projection's basis from its kept inputs, which are used up; its centres and balance must be set. `feedback`
- * lives in the arena. Fails only when that does. */
-bool subspace_fit(const Cpu *cpu, const Projection *projection, Arena *arena, ErrorFeedback *feedback);
+size_t subspace_scratch_bytes(size_t widest);
+
+/* Sets `spreads`, up to a common factor, to what is left in each channel once a basis is taken out. It needs the
+ * projection's centres and a balance. */
+void subspace_leftovers(const Cpu *cpu, const Projection *projection, char *scratch, double *spreads);
+
+/* Sets the projection's basis, given its centres and balance. The result lies in `scratch`. */
+ErrorFeedback subspace_fit(const Cpu *cpu, const Projection *projection, char *scratch);
 
 #endif

@@ -31,7 +31,7 @@ static inline Integers pairs_add(Integers sums, Integers left, Integers right)
     return sums;
 }
 
-static void integer_tile(const MatmulInt8 *job, size_t first, Lookahead *lookahead)
+ALWAYS_INLINE void integer_tile(const MatmulInt8 *job, size_t first, size_t tokens, Lookahead *lookahead)
 {
     size_t width = job->width;
     const int8_t *inputs = job->inputs + activation_offset(first, width);
@@ -41,7 +41,7 @@ static void integer_tile(const MatmulInt8 *job, size_t first, Lookahead *lookahe
     for (size_t half = 0; half < 2; half++) {
         __m512i weight_sums = _mm512_loadu_si512(job->weight_sums + half * LANES);
         UNROLLED
-        for (size_t t = 0; t < TOKENS; t++)
+        for (size_t t = 0; t < tokens; t++)
             sums[t][half] = _mm512_mullo_epi32(weight_sums, _mm512_set1_epi32(-128));
     }
     for (size_t start = 0; start < width; start += CHUNK, inputs += TILE_BYTES) {
@@ -51,7 +51,7 @@ static void integer_tile(const MatmulInt8 *job, size_t first, Lookahead *lookahe
             __m512i low = _mm512_load_si512(weights);
             __m512i high = _mm512_load_si512(weights + LANES * width);
             UNROLLED
-            for (size_t t = 0; t < TOKENS; t++) {
+            for (size_t t = 0; t < tokens; t++) {
                 __m512i x = _mm512_broadcastd_epi32(_mm_loadu_si32(inputs + t * CHUNK + i));
                 sums[t][0] = quads_add(sums[t][0], x, low);
                 sums[t][1] = quads_add(sums[t][1], x, high);
@@ -59,7 +59,7 @@ static void integer_tile(const MatmulInt8 *job, size_t first, Lookahead *lookahe
         }
     }
     UNROLLED
-    for (size_t t = 0; t < TOKENS; t++) {
+    for (size_t t = 0; t < tokens; t++) {
         _mm512_storeu_si512(job->scratch + t * PANEL, sums[t][0]);
         _mm512_storeu_si512(job->scratch + t * PANEL + LANES, sums[t][1]);
     }
@@ -72,7 +72,10 @@ static void matmul_int8(const MatmulInt8 *job)
         size_t tokens = size_min(TOKENS, job->tokens - first);
         for (size_t t = 0; t < tokens; t++)
             output_prefetch(&job->output, first + t);
-        integer_tile(job, first, &lookahead);
+        if (tokens > TOKENS / 2)
+            integer_tile(job, first, TOKENS, &lookahead);
+        else
+            integer_tile(job, first, TOKENS / 2, &lookahead);
         sums_write(job, first, tokens, job->scratch);
     }
 }

@@ -39,7 +39,8 @@ static void matmul_grouped(const MatmulGrouped *job)
                        job->float_width,
                        (float *)totals,
                        PANEL,
-                       true};
+                       true,
+                       0};
         strip_multiply(strip, tokens, PANEL);
         grouped_tile(job, levels, first, &lookahead, totals);
         for (size_t t = 0; t < tokens; t++)

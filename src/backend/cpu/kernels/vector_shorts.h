@@ -45,41 +45,43 @@ static void columns_prepare(ShortColumns *columns, const MatmulInt8 *job, size_t
     }
 }
 
-ALWAYS_INLINE void short_stretch_add(const ShortColumns *columns, const ShortRows *rows, size_t start, Integers *totals)
+ALWAYS_INLINE void short_stretch_add(const int8_t *low, const int8_t *high, const Integers starts[2], ShortRows rows,
+                                     Integers *totals)
 {
-    const int8_t *inputs = rows->bytes + input_offset(start);
-    const int16_t *multipliers = rows->multipliers + start / SHORT_TERMS;
-    size_t stride = rows->stride;
-    const int8_t *low = columns->weights[0] + start * (QUAD_STRIDE / 4);
-    const int8_t *high = columns->weights[1] + start * (QUAD_STRIDE / 4);
     Integers sums[SHORT_TILE_TOKENS][2];
     UNROLLED
     for (size_t n = 0; n < 2 * (size_t)SHORT_TILE_TOKENS; n++)
-        sums[n / 2][n % 2] = columns->starts[start / SHORT_STRETCH][n % 2];
+        sums[n / 2][n % 2] = starts[n % 2];
     UNROLLED
     for (size_t i = 0; i < SHORT_STRETCH; i += 4) {
         Integers weights[2] = {quads_at(low, i), quads_at(high, i)};
         UNROLLED
         for (size_t t = 0; t < SHORT_TILE_TOKENS; t++) {
-            Integers quads = word_spread(inputs + t * CHUNK + i);
+            Integers quads = word_spread(rows.bytes + t * CHUNK + i);
             sums[t][0] = bytes_add(sums[t][0], quads, weights[0]);
             sums[t][1] = bytes_add(sums[t][1], quads, weights[1]);
         }
     }
     UNROLLED
     for (size_t t = 0; t < SHORT_TILE_TOKENS; t++, totals += PANEL / LANES) {
-        Integers factors = word_spread(multipliers + t * stride);
+        Integers factors = word_spread(rows.multipliers + t * rows.stride);
         totals[0] = pairs_add(totals[0], sums[t][0], factors);
         totals[1] = pairs_add(totals[1], sums[t][1], factors);
     }
 }
 
-static void short_tile_add(const ShortColumns *columns, ShortRows rows, size_t count, Lookahead *lookahead,
-                           int32_t *totals)
+/* Inlined, its pointers would be spilled. */
+__attribute__((noinline)) static void short_tile_add(const ShortColumns *columns, ShortRows rows, size_t count,
+                                                     int32_t *totals)
 {
-    for (size_t start = 0; start < count; start += SHORT_STRETCH) {
-        lookahead_step(lookahead);
-        short_stretch_add(columns, &rows, start, (void *)totals);
+    const int8_t *low = columns->weights[0];
+    const int8_t *high = columns->weights[1];
+    for (size_t n = 0; n < count / SHORT_STRETCH; n++) {
+        short_stretch_add(low, high, columns->starts[n], rows, (void *)totals);
+        low += SHORT_STRETCH * (QUAD_STRIDE / 4);
+        high += SHORT_STRETCH * (QUAD_STRIDE / 4);
+        rows.bytes += n % 2 ? TILE_BYTES - SHORT_STRETCH : SHORT_STRETCH;
+        rows.multipliers += 2;
     }
 }
 
@@ -88,7 +90,7 @@ static void matmul_short_sums(const MatmulInt8 *job)
     enum { OUTPUTS = 2 * LANES };
     size_t width = job->width;
     size_t tiles = divide_up(job->tokens, SHORT_TILE_TOKENS) * (PANEL / OUTPUTS);
-    Lookahead lookahead = lookahead_start(job, tiles * (width / SHORT_STRETCH));
+    Lookahead lookahead = lookahead_start(job, tiles * divide_up(width, L1_INPUTS));
     for (size_t start = 0; start < width; start += L1_INPUTS) {
         size_t count = size_min(L1_INPUTS, width - start);
         ShortColumns columns[PANEL / OUTPUTS];
@@ -103,8 +105,10 @@ static void matmul_short_sums(const MatmulInt8 *job)
                 output_prefetch(&job->output, t);
             if (start == 0)
                 memset(totals, 0, sizeof(int32_t[SHORT_TILE_TOKENS][PANEL]));
-            for (size_t j = 0; j < PANEL; j += OUTPUTS)
-                short_tile_add(&columns[j / OUTPUTS], rows, count, &lookahead, totals + j);
+            for (size_t j = 0; j < PANEL; j += OUTPUTS) {
+                lookahead_step(&lookahead);
+                short_tile_add(&columns[j / OUTPUTS], rows, count, totals + j);
+            }
             sums_write(job, first, finished, totals);
         }
     }

@@ -7,6 +7,8 @@
 
 #include "backend/cpu/kernels/vector_softmax.h"
 
+enum { LINE_FLOATS = 16 };
+
 typedef struct {
     const float *left;
     size_t left_stride;
@@ -15,7 +17,8 @@ typedef struct {
     size_t depth;
     float *output;
     size_t output_stride;
-    bool adds; /* to what the output holds */
+    bool adds;    /* to what the output holds */
+    size_t ahead; /* how far past each element of `left` lies one that will be read soon, or 0 */
 } Strip;
 
 ALWAYS_INLINE void tile_multiply(const Strip *strip, size_t first_row, size_t rows)
@@ -25,14 +28,18 @@ ALWAYS_INLINE void tile_multiply(const Strip *strip, size_t first_row, size_t ro
     for (size_t r = 0; r < rows; r++)
         sums[r][0] = sums[r][1] = vector_of(0);
     const float *left = strip->left + first_row * strip->left_stride;
-    for (size_t i = 0; i < strip->depth; i++) {
-        Vector low = vector_load(strip->right + i * strip->right_stride);
-        Vector high = vector_load(strip->right + i * strip->right_stride + LANES);
-        UNROLLED
-        for (size_t r = 0; r < rows; r++) {
-            Vector x = vector_of(left[r * strip->left_stride + i]);
-            sums[r][0] = vector_fma(x, low, sums[r][0]);
-            sums[r][1] = vector_fma(x, high, sums[r][1]);
+    for (size_t i = 0; i < strip->depth;) {
+        for (size_t r = 0; strip->ahead > 0 && r < rows; r++)
+            __builtin_prefetch(left + r * strip->left_stride + i + strip->ahead, 0, 2);
+        for (size_t end = size_min(i + LINE_FLOATS, strip->depth); i < end; i++) {
+            Vector low = vector_load(strip->right + i * strip->right_stride);
+            Vector high = vector_load(strip->right + i * strip->right_stride + LANES);
+            UNROLLED
+            for (size_t r = 0; r < rows; r++) {
+                Vector x = vector_of(left[r * strip->left_stride + i]);
+                sums[r][0] = vector_fma(x, low, sums[r][0]);
+                sums[r][1] = vector_fma(x, high, sums[r][1]);
+            }
         }
     }
     UNROLLED
@@ -79,7 +86,12 @@ static void matmul_f32(const MatmulF32 *job)
                            size_min(DEPTH, job->width - start),
                            (float *)totals,
                            PANEL,
-                           start > 0 || job->biases};
+                           start > 0 || job->biases,
+                           0};
+            if (start + 2 * (size_t)DEPTH <= job->width)
+                strip.ahead = DEPTH;
+            else if (first + 2 * (size_t)TOKENS <= job->tokens)
+                strip.ahead = TOKENS * job->stride - start;
             strip_multiply(strip, tokens, PANEL);
         }
         for (size_t t = 0; t < tokens; t++)
@@ -96,7 +108,7 @@ static void float_patch_add(const AttendJob *job, Softmax *softmax, ScoreTile pa
     for (size_t s = 0; s < padded; s += PAGE_KEYS) {
         const float *keys = (const void *)page_of(job, patch.first_key + s);
         Strip strip = {
-            job->queries + patch.first_query * width, width, keys, PAGE_KEYS, width, scores + s, SPAN_KEYS, false};
+            job->queries + patch.first_query * width, width, keys, PAGE_KEYS, width, scores + s, SPAN_KEYS, false, 0};
         strip_multiply(strip, patch.queries, size_min(PAGE_KEYS, padded - s));
     }
     softmax_admit(softmax, job, patch, padded);
@@ -121,7 +133,8 @@ static void float_patch_add(const AttendJob *job, Softmax *softmax, ScoreTile pa
                        size_min(PAGE_KEYS, patch.keys - s),
                        job->outputs + patch.first_query * width,
                        width,
-                       true};
+                       true,
+                       0};
         strip_multiply(strip, patch.queries, width);
     }
 }
