@@ -178,7 +178,8 @@ def test_parsed_bodies_share_a_budget(serve):
             lambda: server.metric("queue_depth") + server.metric("requests_total", status=529) == 60, "all"
         )
         assert server.memory("VmHWM") - before < 450 * MIB
-        refused(next(each for each in connections if has_spoken(each.sock, 0.1)).reply(), 529, "overloaded")
+        replies = (each.reply() for each in reversed(connections) if has_spoken(each.sock, 0.1))
+        refused(next(reply for reply in replies if reply.status != 200), 529, "overloaded")
         server.post(BODY).json()
         stack.close()
         server.wait_until(lambda: server.metric("request_memory_bytes") == 0, "that the budget is free again")
