@@ -44,8 +44,7 @@ static bool only_model_find(const GgufListing *listing, GgufPlace *place, Error 
     return !found || path_format(&place->file, error, "%s", found);
 }
 
-/* Ollama keeps its GGUF files under their hashes, with no ending. */
-static bool is_gguf(const char *path)
+bool path_is_gguf(const char *path)
 {
     MappedFile file = {0};
     Error ignored;
@@ -61,10 +60,11 @@ static bool place_find(const char *path, GgufPlace *place, GgufListing *listing,
 {
     const char *slash = strrchr(path, '/');
     if (!folder_exists(path))
-        return !is_gguf(path) || (path_format(&place->file, error, "%s", slash ? slash + 1 : path) &&
-                                  path_format(&place->folder, error, "%.*s",
-                                              slash && slash > path ? (int)(slash - path) : 1, slash ? path : ".") &&
-                                  listing_read(place->folder.text, listing, arena, error));
+        return !path_is_gguf(path) ||
+               (path_format(&place->file, error, "%s", slash ? slash + 1 : path) &&
+                path_format(&place->folder, error, "%.*s", slash && slash > path ? (int)(slash - path) : 1,
+                            slash ? path : ".") &&
+                listing_read(place->folder.text, listing, arena, error));
     /* A repository of GGUF files often has the original's config.json too, but not its weights. */
     Path config;
     if (!path_format(&place->folder, error, "%s", path) || !path_format(&config, error, "%s/config.json", path) ||

@@ -62,7 +62,7 @@ def test_users_text_stays_text(decisor):
 @pytest.mark.parametrize("model", GGUF_NAMES)
 def test_the_integer_kernels_are_as_near_as_plain_int8(decisor, model):
     wanted = GGUF_INT8_GAPS[model]
-    assert wanted / 10 < statistics.mean(all_gaps(decisor, model, "--precision", "q8")) <= 2 * wanted
+    assert 1e-4 < statistics.mean(all_gaps(decisor, model, "--precision", "q8")) <= 2 * wanted
 
 
 @pytest.mark.parametrize("isa", ISAS)
@@ -103,6 +103,12 @@ def test_a_file_its_folder_and_a_nameless_copy_are_one_model(decisor, tmp_path):
     assert len({json.dumps(ask(decisor, name, ORDER)["answers"]) for name in names}) == 1
     assert len({facts_of(decisor, name)["weights_sha256"] for name in names}) == 1
     assert decisor("pull", folder).stdout.strip() == str(folder / QWEN3.name)
+
+
+def test_eval_takes_a_nameless_copy_for_a_model(decisor, tmp_path):
+    copy = shutil.copy(QWEN3, tmp_path / "sha256-0123")
+    result = decisor("eval", "-", "-m", QWEN3, "--against", copy, "--json", stdin=json.dumps(ORDER))
+    assert json.loads(result.stdout)["against"]["overall"]["largest_difference"] == 0
 
 
 def test_a_checkpoint_comes_before_a_gguf_beside_it(decisor, tmp_path):

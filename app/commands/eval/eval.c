@@ -4,6 +4,7 @@
 #include "commands/commands.h"
 #include "commands/eval/report.h"
 #include "commands/eval/summary.h"
+#include "engine/source_gguf.h"
 #include "fit/fit_file.h"
 #include "input/user_file.h"
 
@@ -14,8 +15,7 @@ static bool is_precision(Text name)
 
 static bool is_saved_run(const char *name)
 {
-    return !folder_exists(name) && !path_ends_with(name, ".gguf") &&
-           (file_exists(name) || path_ends_with(name, ".jsonl"));
+    return !folder_exists(name) && !path_is_gguf(name) && (file_exists(name) || path_ends_with(name, ".jsonl"));
 }
 
 /* A saved run is read first, and another model runs first, so that a wrong name costs no time. */
