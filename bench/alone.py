@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,6 +14,7 @@ import checkout
 import program
 from contenders import Settings
 from reference.json_files import JsonObject
+from workloads import UnavailableError
 
 RUNS = 5
 
@@ -21,7 +24,7 @@ Profile = dict[str, float]  # as bench/probe prints it
 def probe(
     folder: Path, request: JsonObject, settings: Settings, threads: int, runs: int, cores: int = 0
 ) -> list[Profile]:
-    words = [checkout.BUILD / "probe", folder, "auto", settings.isa or "best", threads, runs, cores]
+    words = [checkout.BUILD / "probe", folder, "auto", settings.isa, threads, runs, cores]
     output = program.output_of([str(word) for word in words], json.dumps(request).encode())
     return [json.loads(line) for line in output.splitlines()]
 
@@ -37,13 +40,13 @@ def thread_gains(folder: Path, request: JsonObject, settings: Settings) -> list[
 
 def division_gains(folder: Path, request: JsonObject, settings: Settings) -> dict[int, float]:
     """The most that many cores could gain from how the work is divided; see bench/probe."""
-    seconds = {n: min(run["seconds"] for run in probe(folder, request, settings, 1, 2, n)) for n in (1, 16, 32, 64)}
+    seconds = {n: min(run["seconds"] for run in probe(folder, request, settings, 1, RUNS, n)) for n in (1, 16, 32, 64)}
     return {cores: seconds[1] / seconds[cores] for cores in seconds if cores > 1}
 
 
 def _command(name: str, folder: Path, settings: Settings) -> list[str]:
-    words = [str(checkout.BUILD / "decisor"), name, "-m", str(folder), "--threads", str(settings.threads)]
-    return words + (["--isa", settings.isa] if settings.isa else [])
+    options = ["-m", str(folder), "--threads", str(settings.threads), "--isa", settings.isa]
+    return [str(checkout.BUILD / "decisor"), name, *options]
 
 
 def _start(folder: Path, settings: Settings, environment: dict[str, str]) -> float:
@@ -59,6 +62,18 @@ def start_seconds(folder: Path, settings: Settings) -> tuple[float, float]:
     with tempfile.TemporaryDirectory(dir=settings.work) as cache:
         seconds = [_start(folder, settings, {"DECISOR_CACHE": cache}) for _ in range(1 + RUNS)]
     return seconds[0], statistics.median(seconds[1:])
+
+
+def large_start_seconds(settings: Settings) -> float:
+    """The 27B's first start from its 4-bit package. Neither that nor its packed weights are kept."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if memory < 20e9 or shutil.disk_usage(settings.work).free < 32e9:
+        raise UnavailableError("it needs 20 GB of memory, and 32 GB of free disk")
+    with tempfile.TemporaryDirectory(dir=settings.work) as scratch:
+        folder = Path(scratch, "d3")
+        program.output_of([sys.executable, str(checkout.ROOT / "bench/make_quantized.py"), "d3-awq", str(folder)])
+        os.sync()
+        return _start(folder, settings, {"DECISOR_CACHE": str(Path(scratch, "cache"))})
 
 
 def later_start(folder: Path, settings: Settings) -> float:

@@ -5,7 +5,6 @@ packages and their conversions are made on the first run, and kept; they take 30
 """
 
 import argparse
-import json
 import logging
 import math
 import multiprocessing
@@ -16,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ import chart
 import checkout
 import defaults
 import gguf_table
+import levels
 import make_package
 import program
 import report
@@ -34,28 +35,28 @@ import transformers
 import workloads
 from contenders import Field, Settings, made_once
 from distance import distances
-from peers import llama
 from race import Track
 from reference.decision3 import Decision3Prompts, has_tower
 from reference.prompts import load_prompts
-from results import LARGER_REAL_MODEL, REAL_MODEL, SHAPES, Results
+from results import LARGER_REAL_MODEL, REAL_MODEL, SHAPES, Change, Results
 
 _TEXT = ["short", "example", "row128", "row512", "row2048", "options77", "sample", "questions27"]
 RACES = {"kai": [*_TEXT, "row8000"], "eos": _TEXT, "d3-edge": ["state700", "image"]}
 PROFILES = {"kai": ["row512", "row2048"], "eos": ["row512", "row2048"], "d3-edge": ["state700", "image"]}
-OTHERS = ["profile", "threads", "start", "memory", "distance", "fidelity", "ladder", "gguf"]
-AVX2_ONLY = {
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "OV_CPU_MAX_ISA": "AVX2",
-}
+ROWS = ["row128", "row512", "row2048"]
+OTHERS = ["profile", "threads", "start", "start27b", "memory", "levels", "distance", "fidelity", "ladder", "gguf"]
+
+Step = Callable[[Results], Results]
 
 
-def apart(measure: Callable[..., Results], *arguments: object) -> Results:
+def apart(measure: Callable[[Settings, Results], Results], settings: Settings, results: Results) -> Results:
     """In a process of its own: one shape's peers take much of the memory, and do not give it back."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, *arguments).result()
+    with levels.peers_held(settings) as held, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, held, results).result()
+
+
+def package_of(shape: str, settings: Settings) -> Path:
+    return made_once(settings.work / shape, partial(make_package.write, shapes.PACKAGES[shape]))
 
 
 def open_field(folder: Path, name: str, settings: Settings) -> "closing[Field]":
@@ -66,18 +67,20 @@ def open_field(folder: Path, name: str, settings: Settings) -> "closing[Field]":
     return closing(Field(folder, name, settings))
 
 
-def race_all(folder: Path, shape: str, names: list[str], settings: Settings, results: Results) -> Results:
-    with open_field(folder, folder.name, settings) as field:
+def race_all(shape: str, names: list[str], settings: Settings, results: Results) -> Results:
+    key, races = (shape, results.races) if settings.isa == results.isa else (settings.isa, results.level_races)
+    with open_field(package_of(shape, settings), shape, settings) as field:
         short = workloads.requests_of("short", field.prompts)
-        results.distances[shape] = distances(field, short, every_variant=True)
+        results.distances[key] = distances(field, short, every_variant=True)
         track = Track(field)
         for name in names:
             with skipping(name):
-                results.races[shape, name] = track.race(name)
+                races[key, name] = track.race(name)
     return results
 
 
-def measure_alone(folder: Path, shape: str, names: list[str], settings: Settings, results: Results) -> None:
+def measure_alone(shape: str, names: list[str], settings: Settings, results: Results) -> Results:
+    folder = package_of(shape, settings)
     prompts = Decision3Prompts(folder) if has_tower(folder) else load_prompts(folder)
     request = {name: workloads.requests_of(name, prompts)[0] for name in ["short", "row512", *PROFILES[shape]]}
     for name in PROFILES[shape] if "profile" in names else []:
@@ -91,6 +94,12 @@ def measure_alone(folder: Path, shape: str, names: list[str], settings: Settings
         results.start_seconds = alone.start_seconds(folder, settings)
     for name in ("short", "row2048", "row8000") if "memory" in names and shape == "kai" else ():
         results.peak_bytes[name] = alone.peak_bytes(folder, workloads.requests_of(name, prompts)[0], settings)
+    return results
+
+
+def measure_large_start(settings: Settings, results: Results) -> Results:
+    results.large_start_seconds = alone.large_start_seconds(settings)
+    return results
 
 
 def pulled(name: str) -> Path:
@@ -100,16 +109,17 @@ def pulled(name: str) -> Path:
         raise workloads.UnavailableError(reason) from reason
 
 
-def measure_fidelity(questions: int, settings: Settings, results: Results) -> None:
-    for name, precision, count in (
-        (REAL_MODEL, "auto", questions),
-        (REAL_MODEL, "q4", questions),
-        (LARGER_REAL_MODEL, "auto", math.ceil(questions / 3)),
-    ):
-        results.changes[name, precision, count] = defaults.mean_change(pulled(name), precision, count, settings)
+def measure_fidelity(questions: int, settings: Settings, results: Results) -> Results:
+    fewer = math.ceil(questions / 3)
+    cases = [(REAL_MODEL, "auto", questions), (REAL_MODEL, "q4", fewer), (LARGER_REAL_MODEL, "auto", fewer)]
+    cases += [(LARGER_REAL_MODEL, "q4", fewer)] if settings.isa == results.isa else []
+    for name, precision, count in cases:
+        mean = defaults.mean_change(pulled(name), precision, count, settings)
+        results.changes.append(Change(name, precision, settings.isa, count, mean))
+    return results
 
 
-def measure_ladder(questions: int, settings: Settings, results: Results) -> None:
+def measure_ladder(questions: int, settings: Settings, results: Results) -> Results:
     count = math.ceil(questions / 3)
     writers: dict[str, Callable[[Path], None]] = {
         "kai": partial(make_package.write, shapes.PACKAGES["kai"]),
@@ -118,12 +128,13 @@ def measure_ladder(questions: int, settings: Settings, results: Results) -> None
     for name, write in writers.items():
         folder = made_once(settings.work / name, write)
         results.speed_shares[name] = defaults.shares_of_q8_speed(folder, settings)
-        results.changes[name, "auto", count] = defaults.mean_change(folder, "auto", count, settings)
+        mean = defaults.mean_change(folder, "auto", count, settings)
+        results.changes.append(Change(name, "auto", settings.isa, count, mean))
+    return results
 
 
 def measure_gguf(questions: int, settings: Settings, results: Results) -> Results:
-    kai = made_once(settings.work / "kai", partial(make_package.write, shapes.PACKAGES["kai"]))
-    gguf_table.measure_speeds(kai, settings, results)
+    gguf_table.measure_speeds(package_of("kai", settings), settings, results)
     with skipping("gguf on real weights"):
         gguf_table.measure_changes(pulled(REAL_MODEL), math.ceil(questions / 3), settings, results)
     return results
@@ -144,11 +155,6 @@ def measure_real_distances(settings: Settings, results: Results) -> Results:
     return results
 
 
-def best_isa() -> str:
-    words = [str(checkout.BUILD / "decisor"), "inspect", str(checkout.ROOT / "tests/models/stock-llama"), "--json"]
-    return str(json.loads(program.output_of(words))["isa"])
-
-
 def cpu_facts() -> dict[str, str]:
     return dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
 
@@ -160,14 +166,25 @@ def machine_of(threads: int, isa: str) -> str:
     return f"{name}, {threads} threads, Decisor on {isa}."
 
 
-def peers_prepare(arguments: argparse.Namespace, isa: str) -> Settings:
-    """On `avx2`, the peers are held to AVX2 too."""
-    is_held = isa == "avx2" != best_isa()
-    if is_held:
-        os.environ.update(AVX2_ONLY)
-    llama.build(arguments.work, avx2_only=isa == "avx2")
-    has_bf16 = not is_held and any("bf16" in value for value in cpu_facts().values())
-    return Settings(arguments.threads, arguments.isa, arguments.work, has_bf16, has_onnx_runtime=not is_held)
+def steps_of(arguments: argparse.Namespace, settings: Settings) -> Iterator[tuple[str, Step]]:
+    only, questions = arguments.only, arguments.questions
+    lesser = [replace(settings, isa=isa) for isa in levels.lesser() if "levels" in only and not arguments.isa]
+    if "start27b" in only:  # first, while the most disk is free
+        yield "start27b", partial(measure_large_start, settings)
+    for shape in arguments.shapes:
+        if races := [name for name in RACES[shape] if name in only]:
+            yield f"{shape}'s races", partial(apart, partial(race_all, shape, races), settings)
+        yield f"{shape} alone", partial(measure_alone, shape, only, settings)
+    for level in lesser:
+        yield f"races on {level.isa}", partial(apart, partial(race_all, "kai", ROWS), level)
+    if "ladder" in only:
+        yield "ladder", partial(measure_ladder, questions, settings)
+    for level in [settings, *lesser] if "fidelity" in only else []:
+        yield f"fidelity on {level.isa}", partial(measure_fidelity, questions, level)
+    if "distance" in only:
+        yield "distance", partial(apart, measure_real_distances, settings)
+    if "gguf" in only:
+        yield "gguf", partial(apart, partial(measure_gguf, questions), settings)
 
 
 def parse_arguments(cores: int) -> argparse.Namespace:
@@ -176,8 +193,8 @@ def parse_arguments(cores: int) -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--threads", type=int, default=cores, choices=range(1, cores + 1), metavar="N")
-    parser.add_argument("--isa", help="Decisor's instruction set; with avx2 the peers are held to it too")
-    parser.add_argument("--questions", type=int, default=60, metavar="N", help="for fidelity; slow models get a third")
+    parser.add_argument("--isa", help="one instruction set, to which the peers are held too (default: all)")
+    parser.add_argument("--questions", type=int, default=120, metavar="N", help="for fidelity; slow models get a third")
     parser.add_argument("--work", type=Path, default=checkout.BUILD / "peers")
     return parser.parse_args()
 
@@ -186,31 +203,20 @@ def main() -> None:
     start = time.perf_counter()
     cores = sorted(os.sched_getaffinity(0))
     arguments = parse_arguments(len(cores))
-    isa = arguments.isa or best_isa()
-    settings = peers_prepare(arguments, isa)
+    has_bf16 = any("bf16" in value for value in cpu_facts().values())
+    settings = Settings(arguments.threads, arguments.isa or levels.best(), arguments.work, has_bf16)
     os.sched_setaffinity(0, cores[: settings.threads])
     transformers.logging.get_logger().setLevel(logging.ERROR)
     settings.work.mkdir(parents=True, exist_ok=True)
 
-    results = Results(machine_of(settings.threads, isa), isa)
-    for shape in arguments.shapes:
-        print(f"{SHAPES[shape]}, at {time.perf_counter() - start:.0f} s", file=sys.stderr)
-        folder = made_once(settings.work / shape, partial(make_package.write, shapes.PACKAGES[shape]))
-        if races := [name for name in RACES[shape] if name in arguments.only]:
-            results = apart(race_all, folder, shape, races, settings, results)
-        measure_alone(folder, shape, arguments.only, settings, results)
+    results = Results(machine_of(settings.threads, settings.isa), settings.isa)
+    for name, step in steps_of(arguments, settings):
+        print(f"{name}, at {time.perf_counter() - start:.0f} s", file=sys.stderr, flush=True)
+        with skipping(name):
+            results = step(results)
         (settings.work / "report.md").write_text(report.markdown(results), encoding="utf-8")
-    if all(("kai", name) in results.races for name in chart.WORKLOADS):
-        (settings.work / "speed.svg").write_text(chart.svg(results), encoding="utf-8")
-    if "distance" in arguments.only:
-        with skipping("distance"):
-            results = apart(measure_real_distances, settings, results)
-    if "gguf" in arguments.only:
-        results = apart(measure_gguf, arguments.questions, settings, results)
-    for name, measure in (("ladder", measure_ladder), ("fidelity", measure_fidelity)):
-        if name in arguments.only:
-            with skipping(name):
-                measure(arguments.questions, settings, results)
+        if all(("kai", workload) in results.races for workload in chart.WORKLOADS):
+            (settings.work / "speed.svg").write_text(chart.svg(results), encoding="utf-8")
 
     text = f"{report.markdown(results)}\nThe run took {(time.perf_counter() - start) / 60:.0f} minutes.\n"
     (settings.work / "report.md").write_text(text, encoding="utf-8")

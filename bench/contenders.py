@@ -22,6 +22,7 @@ from reference.runner import Runner, load_runner
 
 DECISOR, TRANSFORMERS, ONNX_RUNTIME, OPENVINO = "Decisor", "Transformers", "ONNX Runtime", "OpenVINO"
 LLAMA, IK_LLAMA = "llama.cpp", "ik_llama.cpp"
+ENGINES = frozenset({TRANSFORMERS, ONNX_RUNTIME, OPENVINO, LLAMA, IK_LLAMA})
 
 Answers = dict[str, Probabilities]
 
@@ -72,10 +73,10 @@ class Contender(Entry):
 @dataclass(frozen=True)
 class Settings:
     threads: int
-    isa: str | None
+    isa: str
     work: Path  # keeps the packages and their conversions
     has_bf16: bool  # without instructions for it, a peer's BF16 mode is only slower
-    has_onnx_runtime: bool  # it cannot be held to AVX2 on a CPU that has more
+    engines: frozenset[str] = ENGINES  # the peers that take part
 
 
 class Field:
@@ -95,6 +96,7 @@ class Field:
             Contender(TRANSFORMERS, mode, Bits.FLOAT, partial(_answer, runner, batched=bool(variant)), variant=variant)
             for mode, runner in runners.items()
             for variant in ("", "batched")
+            if TRANSFORMERS in settings.engines
         ]
         if isinstance(runners["FP32"], Runner):  # the others have neither d3's masks nor its tower
             self.peers += self._converted_peers(runners["FP32"])
@@ -116,11 +118,12 @@ class Field:
 
     def _converted_peers(self, runner: Runner) -> Iterator[Contender]:
         weights, threads = Weights(runner.backbone), self._settings.threads
-        for kind in onnx_graph.KINDS if self._settings.has_onnx_runtime else ():
+        for kind in onnx_graph.KINDS if ONNX_RUNTIME in self._settings.engines else ():
             session = OnnxRuntime(weights, self._converted(onnx_graph.convert, weights, kind, "onnx"), threads)
             yield Contender(ONNX_RUNTIME, kind, _BITS.get(kind, Bits.FLOAT), partial(_answer, runner, engine=session))
         for kind in ("BF16" if self._settings.has_bf16 else "F16", "Q8_0", "Q4_0"):
-            yield from self._llamas(runner, weights, kind)
+            if LLAMA in self._settings.engines:
+                yield from self._llamas(runner, weights, kind)
         for mode in openvino_graph.MODES if not weights.is_hybrid else ():
             if self._settings.has_bf16 or "BF16" not in mode:
                 path = self._converted(openvino_graph.convert, weights, "int8", "xml")

@@ -14,7 +14,7 @@ from library import NO_CACHE, Model
 from probabilities import Probabilities, largest_difference
 from reference.prompts import load_prompts
 
-ROUNDS = 3
+ROUNDS = 9
 
 
 def open_model(folder: Path, precision: str, settings: Settings) -> "closing[Model]":
@@ -39,7 +39,7 @@ def mean_change(folder: Path, precision: str, count: int, settings: Settings) ->
     with open_model(folder, precision, settings) as model:
         answers = [fidelity.ask_single(model, request) for _, request in drawn]
     change = statistics.mean(map(largest_difference, exact, answers))
-    print(f"  fidelity: {folder.name}: {precision}: {change:.4f}", file=sys.stderr, flush=True)
+    print(f"  fidelity: {folder.name}: {settings.isa}: {precision}: {change:.4f}", file=sys.stderr, flush=True)
     return change
 
 

@@ -12,10 +12,12 @@ from workloads import TITLES
 
 def markdown(results: Results) -> str:
     sections = [f"# Decisor against its peers\n\n{results.machine}\n"]
-    for (shape, workload), race in results.races.items():
-        title = f"{SHAPES[shape]}: {lower(TITLES[workload])} ({race.tokens:,} tokens in all rows)"
-        columns = "Engine|Seconds|Range|Rounds|Tokens/s|Decisor's lead|From f32, random weights|From f32, real weights"
-        sections.append(_table(title, columns, _timings(results, shape, race)))
+    columns = "Engine|Seconds|Range|Rounds|Tokens/s|Decisor's lead|From f32, random weights|From f32, real weights"
+    races = [(SHAPES[shape], results.distances[shape], race) for (shape, _), race in results.races.items()]
+    races += [(f"Kai on {isa}", results.distances[isa], race) for (isa, _), race in results.level_races.items()]
+    for name, distances, race in races:
+        title = f"{name}: {lower(TITLES[race.workload])} ({race.tokens:,} tokens in all rows)"
+        sections.append(_table(title, columns, _timings(results, distances, race)))
     real = ([name, f"{distance:.4f}"] for name, distance in results.distances.get(REAL_MODEL, {}).items())
     sections.append(_table(f"Distance from f32 on {REAL_MODEL}", "Engine|Mean change", real))
     columns = "Shape|Workload|Seconds|Projections|Attention|DeltaNet|The rest"
@@ -39,10 +41,10 @@ def _table(title: str, columns: str, rows: Iterable[list[str]]) -> str:
     return f"## {title}\n\n| {' | '.join(names)} |\n|{'---|' * len(names)}\n{''.join(lines)}" if lines else ""
 
 
-def _timings(results: Results, shape: str, race: Race) -> Iterator[list[str]]:
+def _timings(results: Results, distances: dict[str, float], race: Race) -> Iterator[list[str]]:
     for timing in sorted(race.timings, key=lambda timing: timing.median):
         contender, seconds = timing.contender, timing.seconds
-        random = results.distances[shape].get(contender.name)
+        random = distances.get(contender.name)
         real = results.distances.get(REAL_MODEL, {}).get(f"{contender.engine} {contender.mode}")
         yield [
             contender.name + (" (some rows timed, and scaled)" if timing.is_scaled else ""),

@@ -26,17 +26,30 @@ class GgufChanges:
     peer: float
 
 
+@dataclass(frozen=True)
+class Change:
+    """The mean, from f32."""
+
+    model: str
+    precision: str
+    isa: str
+    questions: int
+    mean: float
+
+
 @dataclass
 class Results:
     machine: str
     isa: str
     races: dict[tuple[str, str], Race] = field(default_factory=dict)  # by shape and workload
-    distances: dict[str, dict[str, float]] = field(default_factory=dict)  # by shape or REAL_MODEL, and contender
+    level_races: dict[tuple[str, str], Race] = field(default_factory=dict)  # of Kai, by a lesser level and workload
+    distances: dict[str, dict[str, float]] = field(default_factory=dict)  # by shape, level or REAL_MODEL, and contender
     profiles: dict[tuple[str, str], list[Profile]] = field(default_factory=dict)  # by shape and workload
     thread_gains: dict[str, list[float]] = field(default_factory=dict)  # by shape
     division_gains: dict[str, dict[int, float]] = field(default_factory=dict)  # by shape and cores
     start_seconds: tuple[float, float] | None = None
-    changes: dict[tuple[str, str, int], float] = field(default_factory=dict)  # by model, precision and questions
+    large_start_seconds: float | None = None
+    changes: list[Change] = field(default_factory=list)
     speed_shares: dict[str, list[float]] = field(default_factory=dict)  # of `auto` to `q8`, by package
     peak_bytes: dict[str, int] = field(default_factory=dict)  # by workload
     gguf_speeds: dict[str, GgufSpeed] = field(default_factory=dict)  # by the kind of file

@@ -34,7 +34,7 @@ def is_onnx_runtime(peer: Entry) -> bool:
 
 # For each workload: the peers whose fastest the default precision is held against, and the speed-up wanted.
 ROW_SPEED_UPS: list[tuple[Rivals, float]] = [(is_openvino, 2.3), (is_not_openvino, 3.3)]
-AVX2_ROW_SPEED_UPS: list[tuple[Rivals, float]] = [(any_width, 2.4)]
+ROW_SPEED_UPS_WITHOUT_VNNI: list[tuple[Rivals, float]] = [(any_width, 2.4)]
 SPEED_UPS: dict[str, list[tuple[Rivals, float]]] = {
     "row8000": [(is_onnx_runtime, 4)],
     "sample": [(is_authors_default, 4.5), (shares_prefix, 2.2)],
@@ -67,6 +67,8 @@ def verdicts(results: Results) -> Iterator[Verdict]:
     yield from _of_fidelity(results)
     for (shape, _), race in results.races.items():
         yield from _of_race(SHAPES[shape], race, results.isa)
+    for (isa, _), race in results.level_races.items():
+        yield from _of_race(f"Kai on `{isa}`", race, isa)
     yield from _of_profiles(results)
     yield from _of_start(results)
     yield from _of_gguf(results)
@@ -77,10 +79,10 @@ def lower(title: str) -> str:
 
 
 def _of_fidelity(results: Results) -> Iterator[Verdict]:
-    for (model, precision, count), change in results.changes.items():
-        wanted = AUTO_LIMIT if model in results.speed_shares else LARGEST_CHANGES[precision]
-        what = f"{model} at `{precision}`: mean change, {count} questions"
-        yield Verdict(what, "`f32`", f"{change:.4f}", str(wanted), change <= wanted)
+    for change in results.changes:
+        wanted = AUTO_LIMIT if change.model in results.speed_shares else LARGEST_CHANGES[change.precision]
+        what = f"{change.model} at `{change.precision}` on `{change.isa}`: mean change, {change.questions} questions"
+        yield Verdict(what, "`f32`", f"{change.mean:.4f}", str(wanted), change.mean <= wanted)
     for model, shares in results.speed_shares.items():
         share = statistics.median(shares)
         measured = f"{share:.0%} ({min(shares):.0%}–{max(shares):.0%})"
@@ -88,7 +90,7 @@ def _of_fidelity(results: Results) -> Iterator[Verdict]:
 
 
 def _of_race(shape: str, race: Race, isa: str) -> Iterator[Verdict]:
-    of_rows = AVX2_ROW_SPEED_UPS if isa == "avx2" else ROW_SPEED_UPS
+    of_rows = ROW_SPEED_UPS_WITHOUT_VNNI if isa in ("avx2", "avx512bw") else ROW_SPEED_UPS
     own = race.own("auto")
     for rivals, wanted in SPEED_UPS.get(race.workload, of_rows if race.workload.startswith("row") else []):
         if peer := race.fastest(rivals):
@@ -120,6 +122,8 @@ def _of_start(results: Results) -> Iterator[Verdict]:
         first, later = results.start_seconds
         yield Verdict("Kai: the first start", "", f"{first:.1f} s", "8 s", first <= 8)
         yield Verdict("Kai: later starts", "", f"{later * 1000:.0f} ms", "28 ms", later <= 0.028)
+    if seconds := results.large_start_seconds:
+        yield Verdict("d3, 27B at 4 bits: the first start", "", f"{seconds / 60:.1f} min", "5 min", seconds <= 300)
     for workload, limit in (("short", 491), ("row8000", 1000)):
         if peak := results.peak_bytes.get(workload, 0) / 1e6:
             what = f"Kai: peak memory, {lower(TITLES[workload])}"
