@@ -15,7 +15,7 @@ static bool is_precision(Text name)
 
 static bool is_saved_run(const char *name)
 {
-    return !folder_exists(name) && !path_is_gguf(name) && (file_exists(name) || path_ends_with(name, ".jsonl"));
+    return file_exists(name) ? !path_is_gguf(name) : !folder_exists(name) && path_ends_with(name, ".jsonl");
 }
 
 /* A saved run is read first, and another model runs first, so that a wrong name costs no time. */
