@@ -104,4 +104,7 @@ typedef struct {
 
 ListedModel *models_list(Arena *arena, size_t *count, Error *error);
 
+/* By its ending or its first bytes: Ollama keeps its files under their hashes, with no ending. */
+bool path_is_gguf(const char *path);
+
 #endif

@@ -1,5 +1,6 @@
 #include "engine/source_gguf.h"
 
+#include "engine/engine.h"
 #include "package/gguf/names.h"
 
 enum { MOST_GGUF_FILES = 2048 };

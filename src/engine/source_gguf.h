@@ -8,9 +8,6 @@ typedef struct {
     Path folder, file, mmproj;
 } GgufPlace;
 
-/* By its ending or its first bytes: Ollama keeps its files under their hashes, with no ending. */
-bool path_is_gguf(const char *path);
-
 /* If `path` is a GGUF file, or a folder whose model is one, points `source` at it; else leaves that as it is. `place`
  * holds the names. */
 bool gguf_locate(const char *path, GgufPlace *place, PackageSource *source, Error *error);

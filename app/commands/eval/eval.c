@@ -4,7 +4,7 @@
 #include "commands/commands.h"
 #include "commands/eval/report.h"
 #include "commands/eval/summary.h"
-#include "engine/source_gguf.h"
+#include "engine/engine.h"
 #include "fit/fit_file.h"
 #include "input/user_file.h"
 

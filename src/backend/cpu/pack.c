@@ -36,9 +36,8 @@ typedef struct {
     Projection *projection;
     float *column_squares; /* [width] */
     float *weight_balance; /* [width]: B */
-    Region subspace;
     const float *zeros;
-    ErrorFeedback feedback;
+    SubspaceScratch subspace;
 } PackJob;
 
 /* The projections that are packed: the language model's, then the tower's and its merger's. */
@@ -204,7 +203,7 @@ static void panel_pack_task(void *context, size_t panel, size_t thread)
                                               projection_biases(projection, panel, room)});
     if (!projection->format.group) {
         panel_transform(job, panel, workspace);
-        panel_round(&job->cpu->kernels, projection, &job->feedback, panel, workspace->panel);
+        panel_round(&job->cpu->kernels, projection, &job->subspace.feedback, panel, workspace->panel);
         return;
     }
     for (size_t output = panel * PANEL; output < (panel + 1) * PANEL; output++)
@@ -218,9 +217,9 @@ static void transform_fit(PackJob *job)
     Projection *projection = job->projection;
     pool_run(job->cpu->pool, divide_up(projection->inputs, COLUMNS_PER_TASK), column_squares_task, job);
     balance_set(job);
-    subspace_leftovers(job->cpu, projection, job->subspace.data, projection->statistics->squares);
+    subspace_leftovers(job->cpu, projection, &job->subspace, projection->statistics->squares);
     balance_set(job);
-    job->feedback = subspace_fit(job->cpu, projection, job->subspace.data);
+    subspace_fit(job->cpu, projection, &job->subspace);
 }
 
 static bool projection_pack(PackJob *job, Error *error)
@@ -287,17 +286,16 @@ static bool cpu_pack(Backend *backend, const Plan *samples, const Plan *pinned_p
     size_t widest = size_max(cpu->widest, cpu->vision ? cpu->vision->widest : 0);
     PackJob job = {.column_squares = arena_array(&arena, float, widest),
                    .weight_balance = arena_array(&arena, float, widest),
-                   .zeros = arena_array(&arena, float, widest)};
+                   .zeros = arena_array(&arena, float, widest),
+                   .subspace = subspace_scratch_create(&arena, widest)};
     packed_lay_out(cpu, packed);
     bool ok = (!arena.failed || fail_memory(error)) &&
-              region_allocate(&job.subspace, subspace_scratch_bytes(widest), "pack this model's weights", error) &&
               (!pinned_prefix || plan_run_exactly(cpu, pinned_prefix, NULL, (Progress){0}, error)) &&
               plan_run_exactly(cpu, samples, &job, progress, error);
     for (size_t i = 0; i < projection_count(cpu); i++) {
         statistics_free(projection_at(cpu, i)->statistics);
         projection_at(cpu, i)->statistics = NULL;
     }
-    region_free(&job.subspace);
     arena_free(&arena);
     return ok;
 }

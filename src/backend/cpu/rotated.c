@@ -35,9 +35,9 @@ static void row_subtract(const Kernels *kernels, const QuantizedRows *rows, size
     for (size_t start = 0; start < width; start += SHORT_STRETCH) {
         const int8_t *levels = rows->levels + activation_offset(row, width) + input_offset(start);
         const int16_t *multipliers = rows->multipliers + (row * width + start) / SHORT_TERMS;
-        float steps[4];
-        for (size_t j = 0; j < 4; j++)
-            steps[j] = rows->scales[row] * (kernels->has_short_sums ? (float)multipliers[j / 2] : 1);
+        float low = rows->scales[row] * (kernels->has_short_sums ? (float)multipliers[0] : 1);
+        float high = rows->scales[row] * (kernels->has_short_sums ? (float)multipliers[1] : 1);
+        float steps[4] = {low, low, high, high};
         for (size_t i = 0; i < SHORT_STRETCH; i += 4)
             for (size_t j = 0; j < 4; j++)
                 values[start + i + j] -= steps[j] * (float)(int8_t)(levels[i + j] ^ kernels->activation_flip);

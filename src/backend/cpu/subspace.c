@@ -173,43 +173,33 @@ static void feedback_fit(const SubspaceJob *job, ErrorFeedback *feedback)
     feedback_solve(feedback, width, floor_factor * energy / (double)width);
 }
 
-static Matrix matrix_add(Layout *layout, size_t rows, size_t width)
+SubspaceScratch subspace_scratch_create(Arena *arena, size_t widest)
 {
-    return (Matrix){layout_array(layout, float, row_stride(width) * rows), row_stride(width)};
+    return (SubspaceScratch){
+        .samples = arena_array(arena, float, row_stride(widest) * KEPT_INPUTS),
+        .transposed = arena_array(arena, float, row_stride(KEPT_INPUTS) * widest),
+        .mixtures = arena_array(arena, float, (size_t)KEPT_INPUTS *PANEL),
+        .directions = arena_array(arena, float, widest *PANEL),
+        .feedback = {{arena_array(arena, float, row_stride(widest) * FEEDBACK_RANK), row_stride(widest)},
+                     arena_array(arena, float, widest *FEEDBACK_RANK)}};
 }
 
-static SubspaceJob job_lay_out(Layout *layout, size_t count, size_t width, ErrorFeedback *feedback)
-{
-    SubspaceJob job = {.count = count};
-    job.samples = matrix_add(layout, count, width);
-    job.transposed = matrix_add(layout, width, count);
-    job.mixtures = layout_array(layout, float, count *PANEL);
-    job.directions = layout_array(layout, float, width *PANEL);
-    feedback->directions = matrix_add(layout, FEEDBACK_RANK, width);
-    feedback->gains = layout_array(layout, float, width *FEEDBACK_RANK);
-    return job;
-}
-
-size_t subspace_scratch_bytes(size_t widest)
-{
-    Layout layout = {0};
-    (void)job_lay_out(&layout, KEPT_INPUTS, widest, &(ErrorFeedback){0});
-    return layout.size;
-}
-
-static SubspaceJob job_of(const Cpu *cpu, const Projection *projection, char *scratch, ErrorFeedback *feedback)
+static SubspaceJob job_of(const Cpu *cpu, const Projection *projection, const SubspaceScratch *scratch)
 {
     size_t count = projection->statistics->kept_count / DEFLATE_ROWS * DEFLATE_ROWS;
-    SubspaceJob job = job_lay_out(&(Layout){scratch, 0}, count, projection->width, feedback);
-    job.cpu = cpu;
-    job.projection = projection;
-    return job;
+    return (SubspaceJob){cpu,
+                         projection,
+                         count,
+                         {scratch->samples, row_stride(projection->width)},
+                         {scratch->transposed, row_stride(count)},
+                         scratch->mixtures,
+                         scratch->directions};
 }
 
 /* The mixtures are orthonormal, so a channel's sum of squares loses just those of its part in the directions. */
-void subspace_leftovers(const Cpu *cpu, const Projection *projection, char *scratch, double *spreads)
+void subspace_leftovers(const Cpu *cpu, const Projection *projection, const SubspaceScratch *scratch, double *spreads)
 {
-    SubspaceJob job = job_of(cpu, projection, scratch, &(ErrorFeedback){0});
+    SubspaceJob job = job_of(cpu, projection, scratch);
     if (job.count == 0)
         return;
     pool_run(cpu->pool, job.count, balance_task, &job);
@@ -221,17 +211,14 @@ void subspace_leftovers(const Cpu *cpu, const Projection *projection, char *scra
     }
 }
 
-ErrorFeedback subspace_fit(const Cpu *cpu, const Projection *projection, char *scratch)
+void subspace_fit(const Cpu *cpu, const Projection *projection, SubspaceScratch *scratch)
 {
-    ErrorFeedback feedback;
-    SubspaceJob job = job_of(cpu, projection, scratch, &feedback);
-    if (job.count > 0) {
-        pool_run(cpu->pool, job.count, rotate_task, &job);
-        basis_fit(&job);
-        feedback_fit(&job, &feedback);
-    } else { /* a tower has none where the family reads no media */
-        memset(feedback.directions.data, 0, FEEDBACK_RANK * feedback.directions.stride * sizeof(float));
-        memset(feedback.gains, 0, FEEDBACK_RANK * projection->width * sizeof(float));
+    SubspaceJob job = job_of(cpu, projection, scratch);
+    if (job.count == 0) { /* a tower has no samples where the family reads no media */
+        memset(scratch->feedback.gains, 0, FEEDBACK_RANK * projection->width * sizeof(float));
+        return;
     }
-    return feedback;
+    pool_run(cpu->pool, job.count, rotate_task, &job);
+    basis_fit(&job);
+    feedback_fit(&job, &scratch->feedback);
 }

@@ -78,8 +78,8 @@ __attribute__((noinline)) static void short_tile_add(const ShortColumns *columns
     const int8_t *high = columns->weights[1];
     for (size_t n = 0; n < count / SHORT_STRETCH; n++) {
         short_stretch_add(low, high, columns->starts[n], rows, (void *)totals);
-        low += SHORT_STRETCH * (QUAD_STRIDE / 4);
-        high += SHORT_STRETCH * (QUAD_STRIDE / 4);
+        low += (size_t)SHORT_STRETCH * (QUAD_STRIDE / 4);
+        high += (size_t)SHORT_STRETCH * (QUAD_STRIDE / 4);
         rows.bytes += n % 2 ? TILE_BYTES - SHORT_STRETCH : SHORT_STRETCH;
         rows.multipliers += 2;
     }
