@@ -1,7 +1,8 @@
 """Times Decisor against five other engines, in turns on the same weights and cores.
 
 It prints a report, and keeps it as report.md in the work folder, with speed.svg, the chart that the README shows. The
-packages and their conversions are made on the first run, and kept; they take 30 GB. docs/performance.md has the method.
+packages and their conversions are made on the first run, and kept; they take 30 GB, and the 27B as much again for a
+while. docs/performance.md has the method.
 """
 
 import argparse

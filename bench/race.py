@@ -20,7 +20,8 @@ ROUNDS = 3
 QUICK_ROUNDS = 5  # of a workload that Decisor answers within a second
 PEER_SECONDS = 20.0  # after that many on one workload, a peer starts no further round
 BEHIND = 1.15  # times the fastest of its like
-OUT_OF_REACH = 1.5
+NEAR = 1.5  # enough to enter the longest race
+OUT_OF_REACH = 2
 SETTLING_SECONDS = 0.05  # for the last contender's threads to stop spinning
 
 _LONG = ("row8000", "options77", "questions27")
@@ -93,7 +94,7 @@ class Track:
             return self._best("row512", lambda peer: (peer.engine, _width(peer)))
         heat = "row2048" if workload in _LONG else "row512"
         if workload == "row8000":
-            near = self._best(heat, _engine, OUT_OF_REACH)
+            near = self._best(heat, _engine, NEAR)
             best = [peer for peer in self._best(heat, _engine) if peer in near or peer.engine == ONNX_RUNTIME]
             return [peer for peer in best if peer.bits is not Bits.PER_TENSOR]
         if workload in _MANY_ROWS:
@@ -148,7 +149,10 @@ def _goes_on(workload: str, timings: list[Timing], timing: Timing) -> bool:
         return True
     if timing.contender.engine == DECISOR:
         return timing.spent < 3 * PEER_SECONDS
-    return timing.spent < PEER_SECONDS and min(timing.seconds) <= BEHIND * _pace(timings, timing)
+    modes = [other for other in timings if _engine(other.contender) == _engine(timing.contender)]
+    is_engines_best = timing is min(modes, key=lambda other: min(other.seconds))
+    reach = OUT_OF_REACH if is_engines_best else BEHIND  # one slow round must not put a close engine out
+    return timing.spent < PEER_SECONDS and min(timing.seconds) <= reach * _pace(timings, timing)
 
 
 def _one_question(request: JsonObject, index: int) -> JsonObject:
