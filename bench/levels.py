@@ -31,7 +31,8 @@ def lesser() -> list[str]:
     def runs(level: str) -> bool:
         return subprocess.run([*_INSPECT, "--isa", level], capture_output=True, check=False).returncode == 0
 
-    return [level for level in _HOLDS if level != best() and runs(level)]
+    top = best()
+    return [level for level in _HOLDS if level != top and runs(level)]
 
 
 @contextmanager

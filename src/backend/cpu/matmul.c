@@ -60,14 +60,28 @@ const float *input_normed(const ProjectJob *job, size_t token, float *room)
     return room;
 }
 
+/* A token takes its role's biases or, if it gets a second byte (rotated.c), that row's results. */
+static void biases_choose(const ProjectJob *job)
+{
+    const Cpu *cpu = job->cpu;
+    bool has_second_bytes = !job->projection->format.group && job->projection->format.bits == 8;
+    uint32_t count = 0;
+    for (size_t t = 0; t < job->span.count; t++) {
+        cpu->inputs.bias_starts[t] = token_role(job->span.tokens[t]) * PANEL;
+        if (has_second_bytes && token_is_read(job->span.tokens[t])) {
+            cpu->remainders.bias_starts[count] = cpu->inputs.bias_starts[t];
+            cpu->inputs.bias_starts[t] = (ROLE_COUNT + count++) * PANEL;
+        }
+        cpu->remainders_before[t + 1] = count;
+    }
+}
+
 static void quantize_groups_task(void *context, size_t item, size_t thread)
 {
     const ProjectJob *job = context;
     const ThreadWorkspace *workspace = &job->cpu->workspaces[thread];
-    for (size_t t = item * TOKENS_PER_TASK; t < size_min((item + 1) * TOKENS_PER_TASK, job->span.count); t++) {
-        job->cpu->inputs.bias_starts[t] = token_role(job->span.tokens[t]) * PANEL;
+    for (size_t t = item * TOKENS_PER_TASK; t < size_min((item + 1) * TOKENS_PER_TASK, job->span.count); t++)
         grouped_quantize(job, t, input_centre(job, t), input_normed(job, t, workspace->row), workspace->work);
-    }
 }
 
 /* Where a projection's panels go in two calls, the first stands for both. */
@@ -101,8 +115,7 @@ void project_panels(const CpuPass *pass, Projection *projection, TokenSpan span,
     ProjectJob job = {cpu, projection, span, input, output, first_panel, end_panel, span.count};
     size_t token_tasks = divide_up(span.count, TOKENS_PER_TASK);
     if (pass->mode.is_integer && pass->at.layer >= pass->mode.f32_layers && projection->packed.weights) {
-        if (!projection->format.group)
-            rotated_prepare(&job);
+        biases_choose(&job);
         pool_run(cpu->pool, token_tasks, projection->format.group ? quantize_groups_task : rotated_quantize_task, &job);
         matmul_run(&job, 6, projection->format.group ? matmul_grouped_task : matmul_rotated_task);
         return;

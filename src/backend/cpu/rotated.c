@@ -7,20 +7,6 @@
 
 #include "backend/cpu/rounding.h"
 
-void rotated_prepare(const ProjectJob *job)
-{
-    const Cpu *cpu = job->cpu;
-    uint32_t count = 0;
-    for (size_t t = 0; t < job->span.count; t++) {
-        cpu->inputs.bias_starts[t] = token_role(job->span.tokens[t]) * PANEL;
-        if (job->projection->format.bits == 8 && token_is_read(job->span.tokens[t])) {
-            cpu->remainders.bias_starts[count] = cpu->inputs.bias_starts[t];
-            cpu->inputs.bias_starts[t] = (ROLE_COUNT + count++) * PANEL;
-        }
-        cpu->remainders_before[t + 1] = count;
-    }
-}
-
 static void row_quantize(const Kernels *kernels, const QuantizedRows *rows, size_t row, const float *values,
                          size_t width)
 {
